@@ -1,0 +1,1 @@
+//! The graph and the file format of unjit.

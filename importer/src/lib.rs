@@ -1,0 +1,1 @@
+//! Converts TorchScript files to the graph of unjit.

@@ -1,0 +1,1 @@
+//! Optimizes and runs the graph of unjit.

@@ -1,0 +1,1 @@
+//! Runs PyTorch TorchScript models with no libtorch.
