@@ -1,1 +1,3 @@
 //! Converts TorchScript files to the graph of unjit.
+
+pub mod module;

@@ -1,0 +1,22 @@
+//! The ops that a file may hold. The set only grows, and a name never changes its meaning.
+
+#[macro_use]
+mod family;
+
+mod container;
+mod op;
+mod scalar;
+mod tensor;
+mod text;
+mod view;
+
+pub use family::{Effect, Signature};
+pub use op::Op;
+
+families! {
+    Container(container::ContainerOp),
+    Scalar(scalar::ScalarOp),
+    Tensor(tensor::TensorOp),
+    Text(text::TextOp),
+    View(view::ViewOp),
+}
