@@ -4,7 +4,9 @@
 mod family;
 
 mod container;
+mod elementwise;
 mod op;
+mod reduce;
 mod scalar;
 mod tensor;
 mod text;
@@ -15,6 +17,8 @@ pub use op::Op;
 
 families! {
     Container(container::ContainerOp),
+    Elementwise(elementwise::ElementwiseOp),
+    Reduce(reduce::ReduceOp),
     Scalar(scalar::ScalarOp),
     Tensor(tensor::TensorOp),
     Text(text::TextOp),
