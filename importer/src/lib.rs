@@ -1,3 +1,4 @@
 //! Converts TorchScript files to the graph of unjit.
 
 pub mod module;
+pub mod schema;
