@@ -1,1 +1,7 @@
 //! The SIMD kernels and the thread pool of unjit.
+
+pub mod pool;
+pub mod scratch;
+pub mod simd;
+
+pub use pool::Threads;

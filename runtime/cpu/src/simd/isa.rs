@@ -1,0 +1,77 @@
+//! Which instruction sets this CPU has.
+
+use std::sync::LazyLock;
+
+use super::Scalar;
+#[cfg(target_arch = "x86_64")]
+use super::{Avx2, Avx512};
+
+/// An instruction set that this CPU has, with the token that proves it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isa {
+    Scalar(Scalar),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+}
+
+impl Isa {
+    /// The widest set, unless the environment variable `UNJIT_ISA` names another that the CPU has.
+    #[inline]
+    pub fn best() -> Self {
+        static BEST: LazyLock<Isa> = LazyLock::new(|| {
+            let cap = std::env::var("UNJIT_ISA").unwrap_or_default();
+            let named = Isa::supported().find(|isa| isa.name() == cap);
+            named.or(Isa::supported().last()).unwrap_or(Isa::Scalar(Scalar))
+        });
+        *BEST
+    }
+
+    /// Every set of this CPU, narrowest first.
+    pub fn supported() -> impl Iterator<Item = Self> {
+        [
+            Some(Self::Scalar(Scalar)),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Self::Avx512),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scalar(_) => "scalar",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+        }
+    }
+
+    /// How many floats a vector holds.
+    #[inline]
+    pub fn lanes(self) -> usize {
+        fn lanes_of<S: super::Simd>(_: S) -> usize {
+            S::LANES
+        }
+        match self {
+            Self::Scalar(s) => lanes_of(s),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(s) => lanes_of(s),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(s) => lanes_of(s),
+        }
+    }
+
+    /// Whether this is AVX-512 with the VNNI dot products of bytes.
+    pub fn has_vnni(self) -> bool {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => is_x86_feature_detected!("avx512vnni"),
+            _ => false,
+        }
+    }
+}
