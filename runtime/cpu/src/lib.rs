@@ -1,5 +1,6 @@
 //! The SIMD kernels and the thread pool of unjit.
 
+pub mod fft;
 pub mod math;
 pub mod pool;
 pub mod scratch;
