@@ -1,6 +1,7 @@
 //! The SIMD kernels and the thread pool of unjit.
 
 pub mod fft;
+pub mod gemm;
 pub mod math;
 pub mod pool;
 pub mod scratch;

@@ -54,15 +54,26 @@ impl Isa {
     /// How many floats a vector holds.
     #[inline]
     pub fn lanes(self) -> usize {
-        fn lanes_of<S: super::Simd>(_: S) -> usize {
-            S::LANES
+        self.sizes().0
+    }
+
+    /// How many vectors fit in registers.
+    #[inline]
+    pub fn registers(self) -> usize {
+        self.sizes().1
+    }
+
+    #[inline]
+    fn sizes(self) -> (usize, usize) {
+        fn sizes_of<S: super::Simd>(_: S) -> (usize, usize) {
+            (S::LANES, S::REGISTERS)
         }
         match self {
-            Self::Scalar(s) => lanes_of(s),
+            Self::Scalar(s) => sizes_of(s),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(s) => lanes_of(s),
+            Self::Avx2(s) => sizes_of(s),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(s) => lanes_of(s),
+            Self::Avx512(s) => sizes_of(s),
         }
     }
 

@@ -9,6 +9,7 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod isa;
+mod prefetch;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -18,12 +19,15 @@ mod traits;
 pub use {avx2::Avx2, avx512::Avx512};
 pub use {
     isa::Isa,
+    prefetch::prefetch,
     scalar::Scalar,
     traits::{Floats, Ints, MAX_LANES, Mask, Simd},
 };
 
 /// Evaluates an expression with a [`Simd`] token: `dispatch!(s => kernel(s, x))` takes the best instruction set, and
 /// `dispatch!(isa, s => kernel(s, x))` a given one.
+#[macro_export]
+#[doc(hidden)]
 macro_rules! dispatch {
     ($s:ident => $body:expr) => {
         $crate::simd::dispatch!($crate::simd::Isa::best(), $s => $body)
@@ -38,7 +42,8 @@ macro_rules! dispatch {
         }
     };
 }
-pub(crate) use dispatch;
+#[doc(inline)]
+pub use dispatch;
 
 /// Writes methods whose bodies call the intrinsics of the instruction set that `self` belongs to.
 #[cfg(target_arch = "x86_64")]

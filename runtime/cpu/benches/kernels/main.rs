@@ -1,0 +1,11 @@
+//! Times each kernel, and shows it as a share of this machine's `f32` arithmetic limit.
+//!
+//! `cargo bench -p unjit-cpu -- [--threads=N] [WORD...]` runs the kernels whose names hold one of the words.
+
+mod gemm;
+mod harness;
+
+fn main() {
+    let bench = harness::Bench::from_arguments();
+    gemm::run(&bench);
+}

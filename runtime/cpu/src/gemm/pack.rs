@@ -1,0 +1,157 @@
+//! The layout of a packed right operand.
+//!
+//! Its columns are cut into panels as wide as the kernel's tile, each stored row by row. The last panel is only as many
+//! vectors wide as it needs, and zeros fill its last vector.
+
+use super::Matrix;
+use crate::scratch::Aligned;
+use crate::simd::{Floats, Isa, Simd, dispatch};
+
+/// How many vectors wide the kernel's tile is.
+pub(super) const fn panel_vectors<S: Simd>() -> usize {
+    S::REGISTERS / 8
+}
+
+/// How many columns a whole panel has.
+#[inline]
+pub(crate) fn panel_width(isa: Isa) -> usize {
+    isa.lanes() * isa.registers() / 8
+}
+
+/// A packed matrix in borrowed memory.
+#[derive(Clone, Copy)]
+pub struct Panels<'a> {
+    isa: Isa,
+    data: &'a [f32],
+    depth: usize,
+    columns: usize,
+}
+
+impl<'a> Panels<'a> {
+    /// How many floats [`Self::pack`] needs.
+    pub fn len_for(depth: usize, columns: usize) -> usize {
+        depth * columns.next_multiple_of(Isa::best().lanes())
+    }
+
+    /// Packs `matrix` into `storage`, which should start on a cache line.
+    pub fn pack(matrix: Matrix, storage: &'a mut [f32]) -> Self {
+        Self::pack_with(Isa::best(), matrix, 1, storage)
+    }
+
+    /// With `taps` above 1, the source's rows go by channel and then by tap, and the packed ones by tap and then channel.
+    pub(crate) fn pack_with(isa: Isa, matrix: Matrix, taps: usize, storage: &'a mut [f32]) -> Self {
+        let (depth, columns, step) = (matrix.rows(), matrix.columns(), panel_width(isa));
+        let channels = depth / taps.max(1);
+        for first in (0..columns).step_by(step) {
+            let source = matrix.column_range(first..columns.min(first + step));
+            let width = source.columns().next_multiple_of(isa.lanes());
+            let panel = &mut storage[first * depth..][..width * depth];
+            if width != source.columns() {
+                panel.fill(0.0);
+            }
+            dispatch!(isa, s => source.copy_rows(s, panel, #[inline(always)] |row| {
+                width * if taps <= 1 { row } else { row % taps * channels + row / taps }
+            }));
+        }
+        Self::from_packed(isa, storage, depth, columns)
+    }
+
+    /// Views memory that already has this layout.
+    #[inline]
+    pub(crate) fn from_packed(isa: Isa, data: &'a [f32], depth: usize, columns: usize) -> Self {
+        Self { isa, data: &data[..depth * columns.next_multiple_of(isa.lanes())], depth, columns }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub(crate) fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// The panel whose first column is `first`, with its padding.
+    #[inline]
+    pub(crate) fn panel(&self, first: usize) -> Matrix<'a> {
+        let width = panel_width(self.isa).min((self.columns - first).next_multiple_of(self.isa.lanes()));
+        Matrix::new(&self.data[first * self.depth..], self.depth, width, width)
+    }
+
+    /// A copy in `storage` with row `i` multiplied by `factors[i]`.
+    pub fn with_scaled_rows<'b>(&self, factors: &[f32], storage: &'b mut [f32]) -> Panels<'b> {
+        for first in (0..self.columns).step_by(panel_width(self.isa)) {
+            let panel = self.panel(first);
+            let rows = storage[first * self.depth..].chunks_exact_mut(panel.columns());
+            dispatch!(self.isa, s => for (row, (to, &factor)) in rows.zip(&factors[..self.depth]).enumerate() {
+                scale(s, panel.row(row), factor, to);
+            });
+        }
+        Panels::from_packed(self.isa, storage, self.depth, self.columns)
+    }
+}
+
+#[inline(always)]
+fn scale<S: Simd>(s: S, from: &[f32], factor: f32, to: &mut [f32]) {
+    for (from, to) in from.chunks_exact(S::LANES).zip(to.chunks_exact_mut(S::LANES)) {
+        (s.load(from) * s.splat(factor)).store(to);
+    }
+}
+
+/// A packed matrix, for weights that many products use.
+pub struct Packed {
+    isa: Isa,
+    data: Aligned<f32>,
+    depth: usize,
+    columns: usize,
+}
+
+impl Packed {
+    /// `matrix` has one column for each output: pass a linear layer's weight transposed.
+    pub fn new(matrix: Matrix) -> Self {
+        Self::with(Isa::best(), matrix, 1)
+    }
+
+    pub(crate) fn with(isa: Isa, matrix: Matrix, taps: usize) -> Self {
+        let (depth, columns) = (matrix.rows(), matrix.columns());
+        let mut data = Aligned::zeroed(depth * columns.next_multiple_of(isa.lanes()));
+        Panels::pack_with(isa, matrix, taps, &mut data);
+        Self { isa, data, depth, columns }
+    }
+
+    /// Multiplies column `i` by `factors[i]`.
+    pub fn scale_columns(&mut self, factors: &[f32]) {
+        let step = panel_width(self.isa);
+        for (panel, factors) in self.data.chunks_mut(step * self.depth.max(1)).zip(factors[..self.columns].chunks(step))
+        {
+            for row in panel.chunks_exact_mut(factors.len().next_multiple_of(self.isa.lanes())) {
+                row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+            }
+        }
+    }
+
+    /// Writes the matrix back in the order of a linear layer's weight: one column after another.
+    pub fn unpack_transposed(&self, out: &mut [f32]) {
+        for first in (0..self.columns).step_by(panel_width(self.isa)) {
+            let panel = self.panels().panel(first);
+            let panel = panel.column_range(0..panel.columns().min(self.columns - first));
+            panel.transposed().copy_to(&mut out[first * self.depth..], self.depth);
+        }
+    }
+
+    #[inline]
+    pub fn panels(&self) -> Panels<'_> {
+        Panels::from_packed(self.isa, &self.data, self.depth, self.columns)
+    }
+
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+}
