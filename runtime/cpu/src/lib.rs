@@ -4,6 +4,7 @@ pub mod fft;
 pub mod gemm;
 pub mod math;
 pub mod pool;
+pub mod quantized;
 pub mod scratch;
 pub mod simd;
 

@@ -69,4 +69,4 @@ macro_rules! operators {
     )*};
 }
 #[cfg(target_arch = "x86_64")]
-use {intrinsics, operators};
+pub(crate) use {intrinsics, operators};
