@@ -2,10 +2,12 @@
 //!
 //! `cargo bench -p unjit-cpu -- [--threads=N] [WORD...]` runs the kernels whose names hold one of the words.
 
+mod fft;
 mod gemm;
 mod harness;
 
 fn main() {
     let bench = harness::Bench::from_arguments();
+    fft::run(&bench);
     gemm::run(&bench);
 }

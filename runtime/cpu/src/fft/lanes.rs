@@ -7,7 +7,7 @@ use num_complex::Complex32;
 
 use super::Transform;
 use super::butterflies::{Pair, butterfly};
-use super::tile;
+use super::tile::{self, Slots};
 use crate::simd::{Floats, Isa, Simd, dispatch};
 
 /// Beyond this many complex points a tile outgrows the second-level cache, and rustfft is faster.
@@ -22,7 +22,7 @@ pub struct LaneFft {
     passes: Vec<Pass>,
     /// Where in the tile each float of the input goes. The order of an inverse's input is also reversed, which makes it
     /// a forward transform.
-    slots: Vec<u32>,
+    slots: Slots,
     /// For a real transform, the factor that relates bin `k` to bin `points - k`, from `k = 1`.
     mirror_twiddles: Vec<Complex32>,
 }
@@ -61,7 +61,7 @@ impl LaneFft {
             .map(|k| root(k, transform.len) * -Complex32::I)
             .map(|twiddle| if transform.inverse { twiddle.conj() } else { twiddle })
             .collect();
-        Some(Self { transform, points, passes, slots, mirror_twiddles })
+        Some(Self { transform, points, passes, slots: Slots::new(slots), mirror_twiddles })
     }
 
     /// The vectors that its tile must hold.
@@ -108,7 +108,7 @@ impl LaneFft {
         let (first, last) = (load(s, tile, 0).re, load(s, tile, self.points).re);
         store::<S>(tile, 0, Pair { re: first + last, im: first - last });
         for (k, &twiddle) in (1..).zip(&self.mirror_twiddles) {
-            let (low, high) = (self.slots[2 * k] / 2, self.slots[2 * (self.points - k)] / 2);
+            let (low, high) = (self.slots.of[2 * k] / 2, self.slots.of[2 * (self.points - k)] / 2);
             mirror(s, tile, low as usize, high as usize, twiddle);
         }
     }
@@ -206,6 +206,10 @@ fn radices(mut points: usize) -> Option<Vec<usize>> {
             radices.push(radix);
             points /= radix;
         }
+    }
+    // Ending on a large radix leaves the fewest passes that span the whole tile.
+    if let [_, rest @ ..] = &mut radices[..] {
+        rest.reverse();
     }
     (points == 1).then_some(radices)
 }

@@ -91,6 +91,34 @@ impl Simd for Avx512 {
         // SAFETY: `detect` found these features.
         unsafe { enabled(body) }
     }
+
+    /// Shuffles with fixed patterns run at a higher rate than the two-table permutation that interleaves.
+    #[inline(always)]
+    fn transpose(self, rows: &mut [F32x16]) {
+        let rows = &mut rows[..16];
+        // SAFETY: `detect` found AVX-512.
+        unsafe {
+            let mut quads = [_mm512_setzero_ps(); 16];
+            for at in [0, 4, 8, 12] {
+                let [a, b, c, d] = [rows[at].0, rows[at + 1].0, rows[at + 2].0, rows[at + 3].0];
+                let (ab_low, ab_high) = (_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+                let (cd_low, cd_high) = (_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+                quads[at] = _mm512_shuffle_ps::<0x44>(ab_low, cd_low);
+                quads[at + 1] = _mm512_shuffle_ps::<0xee>(ab_low, cd_low);
+                quads[at + 2] = _mm512_shuffle_ps::<0x44>(ab_high, cd_high);
+                quads[at + 3] = _mm512_shuffle_ps::<0xee>(ab_high, cd_high);
+            }
+            for i in 0..4 {
+                let [a, b, c, d] = [quads[i], quads[i + 4], quads[i + 8], quads[i + 12]];
+                let (ab_even, ab_odd) = (_mm512_shuffle_f32x4::<0x88>(a, b), _mm512_shuffle_f32x4::<0xdd>(a, b));
+                let (cd_even, cd_odd) = (_mm512_shuffle_f32x4::<0x88>(c, d), _mm512_shuffle_f32x4::<0xdd>(c, d));
+                rows[i] = F32x16(_mm512_shuffle_f32x4::<0x88>(ab_even, cd_even));
+                rows[i + 4] = F32x16(_mm512_shuffle_f32x4::<0x88>(ab_odd, cd_odd));
+                rows[i + 8] = F32x16(_mm512_shuffle_f32x4::<0xdd>(ab_even, cd_even));
+                rows[i + 12] = F32x16(_mm512_shuffle_f32x4::<0xdd>(ab_odd, cd_odd));
+            }
+        }
+    }
 }
 
 operators!(F32x16: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
