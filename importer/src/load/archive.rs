@@ -1,0 +1,139 @@
+//! The zip archive that a `.pt` file is, with the checks that libtorch leaves out.
+
+use std::io::{BufReader, Cursor, Read, Seek};
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+use unjit_graph::DType;
+use zip::ZipArchive;
+
+use super::error::{LoadError, Result, damaged};
+use super::pickle::{Id, Pickle, Value};
+use super::{File, identify, limits};
+
+/// Every record of an archive. Their checksums are right, and each storage is as long as its pickle says.
+pub struct Archive {
+    /// By their names below the top folder. Each has an allocation of its own, so it can be freed alone.
+    records: IndexMap<String, Bytes>,
+    /// The module tree.
+    pub data: Pickle,
+    /// The tuple of the code's `CONSTANTS`.
+    pub constants: Pickle,
+}
+
+trait Source: Read + Seek {}
+impl<T: Read + Seek> Source for T {}
+
+/// The bytes of a path that can be read only once.
+pub fn read_if_pipe(file: File<'_>) -> Result<Option<Vec<u8>>> {
+    match file {
+        File::Path(path) if !path.metadata()?.is_file() => {
+            let mut pipe = std::fs::File::open(path)?;
+            let mut bytes = read_start(&mut pipe)?;
+            pipe.read_to_end(&mut bytes)?;
+            Ok(Some(bytes))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn read_start(source: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    source.take(identify::START_LENGTH).read_to_end(&mut start)?;
+    identify::check_start(&start)?;
+    Ok(start)
+}
+
+fn read_records(source: &mut dyn Source, length: u64) -> Result<IndexMap<String, Bytes>> {
+    read_start(source)?;
+    let broken = |error: zip::result::ZipError| damaged(error.to_string());
+    let mut zip = ZipArchive::new(source).map_err(|_| damaged("its table of contents is missing or unreadable"))?;
+    let names: Vec<_> = zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+    identify::check_members(&names)?;
+    // No checksum covers a name, but each is stored twice.
+    zip.validate_header_consistency().map_err(broken)?;
+
+    let (mut records, mut room) = (IndexMap::new(), limits::max_unpacked(length));
+    for (index, name) in names.iter().enumerate() {
+        let Some((_, name)) = name.split_once('/').filter(|_| !name.ends_with('/')) else { continue };
+        let member = zip.by_index(index).map_err(broken)?;
+        let size = member.size();
+        room = room.checked_sub(size).ok_or_else(|| {
+            LoadError::OverLimit(format!("it unpacks to more than {} bytes", limits::max_unpacked(length)))
+        })?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(usize::try_from(size).unwrap_or(usize::MAX)).map_err(std::io::Error::from)?;
+        // The checksum is compared at the member's end, so one more byte is asked for.
+        let read = member.take(size + 1).read_to_end(&mut bytes);
+        if read.map_err(|error| damaged(format!("{name:?}: {error}")))? as u64 != size {
+            return Err(damaged(format!("{name:?} has the wrong length")));
+        }
+        records.entry(name.to_owned()).or_insert(bytes.into());
+    }
+    Ok(records)
+}
+
+impl Archive {
+    pub fn read(file: File<'_>) -> Result<Archive> {
+        let records = match file {
+            File::Bytes(bytes) => read_records(&mut Cursor::new(bytes), bytes.len() as u64)?,
+            File::Path(path) => read_records(&mut BufReader::new(std::fs::File::open(path)?), path.metadata()?.len())?,
+        };
+        let pickle = |name| Pickle::parse(records.get(name).ok_or_else(|| damaged(format!("{name} is missing")))?);
+        let archive = Archive { data: pickle("data.pkl")?, constants: pickle("constants.pkl")?, records };
+        for (folder, pickle) in [("data", &archive.data), ("constants", &archive.constants)] {
+            pickle.persistent_ids().try_for_each(|id| archive.storage(folder, pickle, id).map(drop))?;
+        }
+        Ok(archive)
+    }
+
+    pub fn record(&self, name: &str) -> Option<&Bytes> {
+        self.records.get(name)
+    }
+
+    /// The format version, which says what some operators meant when the file was saved.
+    pub fn version(&self) -> Result<u32> {
+        let record = self.record(".data/version").or(self.record("version"));
+        let version = record.and_then(|bytes| std::str::from_utf8(bytes).ok()?.trim().parse().ok());
+        version.ok_or_else(|| damaged("it states no version"))
+    }
+
+    pub fn extra_files(&self) -> IndexMap<String, Bytes> {
+        let extra = |(name, bytes): (&String, &Bytes)| Some((name.strip_prefix("extra/")?.into(), bytes.clone()));
+        self.records.iter().filter_map(extra).collect()
+    }
+
+    /// The dtype, the record's name and the bytes of the storage that a pickle's persistent id names.
+    pub fn storage(&self, folder: &str, pickle: &Pickle, id: Id) -> Result<(DType, String, &Bytes)> {
+        let &[_, class, key, _, count, ..] = pickle.items(id)? else { return Err(damaged("a storage has no size")) };
+        let Value::Global(class) = &pickle[class] else { return Err(damaged("a storage has no type")) };
+        let dtype = storage_dtype(class).ok_or_else(|| LoadError::Unsupported(format!("tensors in a {class:?}")))?;
+        let name = format!("{folder}/{}", pickle.str(key)?);
+        let bytes = self.record(&name).ok_or_else(|| damaged(format!("the storage {name:?} is missing")))?;
+        if pickle.size(count)? > bytes.len() / dtype.size() {
+            return Err(damaged(format!("the storage {name:?} is shorter than its tensors")));
+        }
+        Ok((dtype, name, bytes))
+    }
+}
+
+fn storage_dtype(class: &str) -> Option<DType> {
+    Some(match class.strip_prefix("torch.")?.strip_suffix("Storage")? {
+        "Bool" => DType::Bool,
+        "Byte" => DType::U8,
+        "Char" => DType::I8,
+        "Short" => DType::I16,
+        "Int" => DType::I32,
+        "Long" => DType::I64,
+        "Half" => DType::F16,
+        "BFloat16" => DType::BF16,
+        "Float" => DType::F32,
+        "Double" => DType::F64,
+        "ComplexFloat" => DType::C64,
+        "ComplexDouble" => DType::C128,
+        "QInt8" => DType::QInt8,
+        "QUInt8" => DType::QUInt8,
+        "QInt32" => DType::QInt32,
+        _ => return None,
+    })
+}
