@@ -1,11 +1,17 @@
 //! The SIMD kernels and the thread pool of unjit.
 
+pub mod attention;
 pub mod fft;
 pub mod gemm;
 pub mod math;
+pub mod norm;
 pub mod pool;
 pub mod quantized;
+pub mod rnn;
 pub mod scratch;
 pub mod simd;
+pub mod softmax;
+#[cfg(test)]
+mod testing;
 
 pub use pool::Threads;

@@ -5,9 +5,11 @@
 mod fft;
 mod gemm;
 mod harness;
+mod sequence;
 
 fn main() {
     let bench = harness::Bench::from_arguments();
     fft::run(&bench);
     gemm::run(&bench);
+    sequence::run(&bench);
 }
