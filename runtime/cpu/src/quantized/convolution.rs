@@ -4,7 +4,7 @@
 use super::frame::{Frame, Walk};
 use super::lanes::LaneSet;
 use super::requantize::{Output, Sink};
-use super::{Images, depthwise, gemm};
+use super::{Images, depthwise, gemm, tile};
 use crate::Threads;
 use crate::simd::Isa;
 
@@ -196,7 +196,7 @@ impl Convolution {
             let column_tasks = blocks.div_ceil(block_step);
             let row_tasks = (pixels * (inputs + outputs / column_tasks)).div_ceil(TASK_BYTES);
             let row_tasks = row_tasks.next_multiple_of(threads.count().div_ceil(column_tasks));
-            let pixel_step = pixels.div_ceil(row_tasks).next_multiple_of(gemm::ROW_MULTIPLE);
+            let pixel_step = pixels.div_ceil(row_tasks).next_multiple_of(tile::ROW_MULTIPLE);
             let (row_tasks, offsets) = (pixels.div_ceil(pixel_step), &*offsets);
             threads.for_each(row_tasks * column_tasks, |task| {
                 let (pixel, block) = (task % row_tasks * pixel_step, task / row_tasks * block_step);

@@ -1,11 +1,13 @@
 //! Convolution with one input channel for each output channel, vectorized across channels.
 #![allow(unsafe_code)]
+// The compiler unrolls index loops into registers more surely than it does iterators.
+#![allow(clippy::needless_range_loop)]
 
 use std::ops::Range;
 
 use super::convolution::Taps;
 use super::frame::{Band, Frame};
-use super::lanes::{LaneSet, Lanes, copy_first, with_lanes};
+use super::lanes::{LaneSet, Lanes, with_lanes};
 use super::requantize::{Channels, Sink};
 use crate::scratch::{Aligned, Scratch};
 
@@ -62,63 +64,72 @@ impl Packed {
     /// # Safety
     /// No other task may write these blocks' channels at the band's places.
     pub unsafe fn run(&self, band: &Band, offsets: &[usize], blocks: Range<usize>, sink: &Sink) {
-        let pairs = offsets.as_chunks().0;
-        // With the number of taps known, a 3 by 3 kernel's offsets and weights stay in registers.
-        match <&[[usize; 2]; 5]>::try_from(pairs) {
-            Ok(&pairs) => with_lanes!(self.set, lanes => self.convolve(lanes, band, pairs, blocks, sink)),
-            Err(_) => with_lanes!(self.set, lanes => self.convolve(lanes, band, pairs, blocks, sink)),
+        let (Some(&[last_input, last_output]), pairs) = (band.places.last(), offsets.as_chunks().0) else { return };
+        // Places and offsets both ascend, so these bound every access.
+        let reach = last_input + offsets[2 * self.pairs - 1] + blocks.end * 4 * self.set.shape().0;
+        assert!(pairs.len() == self.pairs && reach <= band.data().len() && last_output + self.outputs <= sink.len);
+        for block in blocks {
+            // SAFETY: the bounds were checked above, and the caller gave this task the elements.
+            unsafe {
+                match self.pairs {
+                    5 => with_lanes!(self.set, lanes => self.convolve::<_, 5>(lanes, band, pairs, block, sink)),
+                    _ => with_lanes!(self.set, lanes => self.convolve::<_, 0>(lanes, band, pairs, block, sink)),
+                }
+            }
         }
     }
 
-    fn convolve<L: Lanes>(
+    /// `PAIRS` is 0 or the number of pairs. With it known, a 3 by 3 kernel's offsets and weights stay in registers.
+    ///
+    /// # Safety
+    /// As for `run`, and with the bounds that it checks.
+    unsafe fn convolve<L: Lanes, const PAIRS: usize>(
         &self,
         lanes: L,
         band: &Band,
-        pairs: impl AsRef<[[usize; 2]]>,
-        blocks: Range<usize>,
+        pairs: &[[usize; 2]],
+        block: usize,
         sink: &Sink,
     ) {
-        let (Some(&[last_input, last_output]), Some(output)) = (band.places.last(), sink.output) else { return };
-        let (places, input, out, low) = (&*band.places, band.data(), sink.bytes.as_ptr(), sink.low);
-        let reach = last_input + pairs.as_ref()[self.pairs - 1][1] + blocks.end * 4 * L::WIDTH;
-        // Places and offsets both ascend, so these bound every access below.
-        assert!(reach <= input.len() && last_output + self.outputs <= sink.len);
-        let weights: &[[L::Vector; 4]] = bytemuck::cast_slice(&self.weights);
+        let (first, zero_point) = (block * 4 * L::WIDTH, sink.output.map_or(0, |output| output.zero_point as u8));
+        let (input, out) = (band.data()[first..].as_ptr(), sink.bytes.as_ptr().wrapping_add(first));
+        let weights: &[[L::Vector; 4]] = &bytemuck::cast_slice(&self.weights)[block * pairs.len()..][..pairs.len()];
+        let (places, len, low) = (&*band.places, (4 * L::WIDTH).min(self.outputs - first), sink.low);
         lanes.enter(
             #[inline(always)]
             move || {
-                let (pairs, block_len) = (pairs.as_ref(), 4 * L::WIDTH);
-                for block in blocks {
-                    let first = block * block_len;
-                    let len = block_len.min(self.outputs - first);
-                    let terms = self.channels.terms(first, block_len, sink);
-                    let weights = &weights[block * pairs.len()..][..pairs.len()];
-                    for place in places {
-                        let pixel = input.as_ptr().wrapping_add(place[0] + first);
-                        let mut sums: [L::Vector; 4] =
-                            bytemuck::pod_read_unaligned(bytemuck::cast_slice(&terms.start[..block_len]));
-                        for (&[a, b], weights) in pairs.iter().zip(weights) {
-                            // SAFETY: the bounds were checked above.
-                            let (a, b) = unsafe {
-                                (
-                                    pixel.add(a).cast::<L::Vector>().read_unaligned(),
-                                    pixel.add(b).cast::<L::Vector>().read_unaligned(),
-                                )
-                            };
-                            let inputs = lanes.pair(a, b);
+                let terms = self.channels.terms(first, 4 * L::WIDTH, sink);
+                // The compiler can tell that stores to the output leave copies alone.
+                let copies: ([[usize; 2]; PAIRS], [[L::Vector; 4]; PAIRS]) = (*pairs.first_chunk()?, *weights.first_chunk()?);
+                let (pairs, weights) = if PAIRS == 0 { (pairs, weights) } else { (&copies.0[..], &copies.1[..]) };
+                for place in places {
+                    let mut sums = terms.start::<L, 4>();
+                    macro_rules! add_pairs {
+                        ($($pair:expr),*) => {{$(
+                            // SAFETY: the caller's promise.
+                            let load = |tap: usize| unsafe { input.add(place[0] + pairs[$pair][tap]).cast::<L::Vector>().read_unaligned() };
+                            let inputs = lanes.pair(load(0), load(1));
                             for part in 0..4 {
-                                sums[part] = lanes.dot_words(sums[part], inputs[part], weights[part]);
+                                sums[part] = lanes.dot_words(sums[part], inputs[part], weights[$pair][part]);
                             }
-                        }
-                        for (part, sum) in sums.iter_mut().enumerate() {
-                            let (bias, multiplier) = terms.load(lanes, part);
-                            *sum = lanes.rescale(*sum, bias, multiplier);
-                        }
-                        let bytes = lanes.narrow(sums, output.zero_point as u8, low);
-                        // SAFETY: the bounds were checked above, and the caller of `run` gave it these elements alone.
-                        unsafe { copy_first((&raw const bytes).cast(), out.add(place[1] + first), len, block_len) };
+                        )*}};
                     }
+                    if PAIRS == 5 {
+                        add_pairs!(0, 1, 2, 3, 4);
+                    } else {
+                        for pair in 0..pairs.len() {
+                            add_pairs!(pair);
+                        }
+                    }
+                    for part in 0..4 {
+                        let (bias, multiplier) = terms.load(lanes, part);
+                        sums[part] = lanes.rescale(sums[part], bias, multiplier);
+                    }
+                    let bytes = lanes.narrow(sums, zero_point, low);
+                    // SAFETY: the caller's promise.
+                    unsafe { lanes.store_first(bytemuck::bytes_of(&bytes), out.add(place[1]), len) };
                 }
+                Some(())
             },
         );
     }

@@ -13,6 +13,7 @@ mod pooling;
 mod requantize;
 #[cfg(test)]
 mod tests;
+mod tile;
 
 pub use affine::Affine;
 pub use convolution::{Axis, Convolution, Filters, Geometry};

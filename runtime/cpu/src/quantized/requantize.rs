@@ -48,12 +48,17 @@ pub struct Channels {
 #[repr(align(64))]
 pub struct Terms {
     /// What a sum starts from, which accounts for the input's zero point.
-    pub start: [i32; MAX_BLOCK],
+    start: [i32; MAX_BLOCK],
     bias: [f32; MAX_BLOCK],
     multiplier: [f32; MAX_BLOCK],
 }
 
 impl Terms {
+    #[inline(always)]
+    pub fn start<L: Lanes, const VECTORS: usize>(&self) -> [L::Vector; VECTORS] {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&self.start[..VECTORS * L::WIDTH]))
+    }
+
     /// The bias and the multiplier of one vector of the block.
     #[inline(always)]
     pub fn load<L: Lanes>(&self, lanes: L, vector: usize) -> (L::Vector, L::Vector) {

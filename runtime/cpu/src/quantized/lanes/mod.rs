@@ -56,6 +56,34 @@ pub trait Lanes: Copy + Sync {
         self.dot_bytes(self.dot_bytes(sums, unsigned[0], signed[0]), unsigned[1], signed[1])
     }
 
+    /// As `dot_bytes`, and always exact.
+    #[inline(always)]
+    fn dot_any_bytes(self, sums: Self::Vector, unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector {
+        self.dot_bytes(sums, unsigned, signed)
+    }
+
+    /// Stores the first `len` bytes of `from`, which is no longer than a vector. It beats a call of `memcpy` if the
+    /// compiler knows the length of `from`.
+    ///
+    /// # Safety
+    /// `len <= from.len()`, and `to` must be valid for writing `len` bytes.
+    #[inline(always)]
+    unsafe fn store_first(self, from: &[u8], to: *mut u8, len: usize) {
+        // SAFETY: the pieces are the binary digits of `len`, so they end at `len`.
+        unsafe {
+            if len == from.len() {
+                return to.copy_from_nonoverlapping(from.as_ptr(), from.len());
+            }
+            let mut at = 0;
+            for piece in [16, 8, 4, 2, 1] {
+                if piece < from.len() && len & piece != 0 {
+                    to.add(at).copy_from_nonoverlapping(from.as_ptr().add(at), piece);
+                    at += piece;
+                }
+            }
+        }
+    }
+
     /// Panics if `from` is shorter than a vector.
     #[inline(always)]
     fn load<T: bytemuck::Pod>(self, from: &[T]) -> Self::Vector {
@@ -105,26 +133,5 @@ impl LaneSet {
             (L::WIDTH, L::TILE_VECTORS)
         }
         with_lanes!(self, lanes => shape_of(lanes))
-    }
-}
-
-/// Copies the first `len` of `full` bytes with a few moves, where `memcpy` would cost a call.
-///
-/// # Safety
-/// `len <= full <= 256`, and both pointers must be valid for `len` bytes that do not overlap.
-#[inline(always)]
-pub unsafe fn copy_first(from: *const u8, to: *mut u8, len: usize, full: usize) {
-    // SAFETY: the pieces are the binary digits of `len`, so they end at `len`.
-    unsafe {
-        if len == full {
-            return to.copy_from_nonoverlapping(from, full);
-        }
-        let mut at = 0;
-        for piece in [128, 64, 32, 16, 8, 4, 2, 1] {
-            if piece < full && len & piece != 0 {
-                to.add(at).copy_from_nonoverlapping(from.add(at), piece);
-                at += piece;
-            }
-        }
     }
 }

@@ -53,6 +53,11 @@ impl Lanes for Avx2 {
             self.dot_words(sums, _mm256_maddubs_epi16(unsigned, signed), _mm256_set1_epi16(1))
         }
 
+        fn dot_any_bytes(self, sums: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
+            let low = _mm256_and_si256(unsigned, _mm256_set1_epi8(0x7f));
+            self.dot_bytes(self.dot_bytes(sums, low, signed), _mm256_sub_epi8(unsigned, low), signed)
+        }
+
         fn dot_bytes_twice(self, sums: __m256i, unsigned: [__m256i; 2], signed: [__m256i; 2]) -> __m256i {
             let first = _mm256_maddubs_epi16(unsigned[0], signed[0]);
             let second = _mm256_maddubs_epi16(unsigned[1], signed[1]);
@@ -102,6 +107,19 @@ impl Lanes for Vnni {
     type Vector = __m512i;
 
     enter!("avx512f,avx512bw,avx512vl,avx512vnni");
+
+    #[inline(always)]
+    unsafe fn store_first(self, from: &[u8], to: *mut u8, len: usize) {
+        // SAFETY: the token proves the instructions. Each load is within `from`, and each mask has `len` bits set.
+        unsafe {
+            let (mask, bytes) = (!u64::MAX.unbounded_shl(len as u32), from.as_ptr());
+            match from.len() {
+                16 => _mm_mask_storeu_epi8(to.cast(), mask as u16, _mm_loadu_si128(bytes.cast())),
+                32 => _mm256_mask_storeu_epi8(to.cast(), mask as u32, _mm256_loadu_si256(bytes.cast())),
+                _ => _mm512_mask_storeu_epi8(to.cast(), mask, self.load(from)),
+            }
+        }
+    }
 
     intrinsics! {
         fn splat(self, bits: u32) -> __m512i { _mm512_set1_epi32(bits.cast_signed()) }
