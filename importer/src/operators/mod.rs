@@ -1,0 +1,43 @@
+//! The operator table: a file for each family, a row for each overload.
+
+mod table;
+
+use std::sync::LazyLock;
+
+pub use table::{Converter, Table};
+pub(crate) use table::{Lookup, Variant};
+
+use crate::schema::{Schema, catalog};
+
+macro_rules! families {
+    ($($family:ident,)*) => {
+        pub(crate) static BUILT_IN: LazyLock<Table> = LazyLock::new(|| {
+            let mut table = Table::default();
+            $($family::register(&mut table);)*
+            table
+        });
+    };
+}
+
+mod containers;
+mod language;
+mod numbers;
+mod strings;
+mod tensors;
+mod views;
+
+families! {
+    containers,
+    language,
+    numbers,
+    strings,
+    tensors,
+    views,
+}
+
+/// Every overload that unjit converts, in the order of their names.
+pub fn supported() -> Vec<&'static Schema> {
+    let mut names: Vec<_> = catalog::names().collect();
+    names.sort_unstable();
+    names.into_iter().flat_map(catalog::overloads).filter(|schema| BUILT_IN.lookup(schema).is_some()).collect()
+}

@@ -1,0 +1,17 @@
+//! The kernels that a device provides, a trait for each family. Ops check their arguments before they call one.
+
+mod copy;
+
+macro_rules! backend {
+    ($($module:ident::$kernels:ident,)*) => {
+        $(pub(crate) use $module::*;)*
+
+        pub(crate) trait Backend: $($kernels +)* Send + Sync {}
+
+        impl<T: $($kernels +)* Send + Sync> Backend for T {}
+    };
+}
+
+backend! {
+    copy::CopyKernels,
+}

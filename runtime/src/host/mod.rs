@@ -1,0 +1,10 @@
+//! The CPU back end: kernels on strided tensors of every dtype. The float32 and int8 ones call into `unjit_cpu`.
+
+mod copy;
+pub(crate) mod walk;
+
+use unjit_cpu::Threads;
+
+pub(crate) struct Host {
+    pub threads: Threads,
+}

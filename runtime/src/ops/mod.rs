@@ -1,0 +1,29 @@
+//! What each primitive does. An op checks its arguments, then composes other ops or calls a kernel of the back end.
+
+mod args;
+mod container;
+mod copy;
+mod dispatch;
+mod math;
+pub(crate) mod scalar;
+mod str_methods;
+mod tensor;
+mod text;
+pub(crate) mod view;
+
+pub(crate) use args::Args;
+pub(crate) use dispatch::run;
+use unjit_graph::Primitive;
+
+use crate::{Context, Result, Value};
+
+fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
+    match op {
+        Primitive::Container(op) => container::run(cx, op, args),
+        Primitive::Scalar(op) => scalar::run(cx, op, args),
+        Primitive::Tensor(op) => tensor::run(cx, op, args),
+        Primitive::Text(op) => text::run(cx, op, args),
+        Primitive::View(op) => view::run(cx, op, args),
+        other => unsupported!("{}", other.signature().name),
+    }
+}

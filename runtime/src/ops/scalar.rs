@@ -1,0 +1,158 @@
+//! Arithmetic on plain numbers, as TorchScript does it.
+
+use std::cmp::Ordering;
+
+use num_complex::Complex64;
+use unjit_graph::ops::ScalarOp;
+use unjit_graph::{Category, DType};
+
+use super::Args;
+use crate::{Bool, Context, Error, ErrorKind, Result, Scalar, Value};
+
+pub(super) fn run(_: &Context, op: ScalarOp, args: Args) -> Result<Value> {
+    let value = |index| args.get::<&Value>(index);
+    Ok(match op {
+        ScalarOp::Equal => value(0)?.equals(value(1)?)?.into(),
+        ScalarOp::NotEqual => (!value(0)?.equals(value(1)?)?).into(),
+        ScalarOp::Less => value(0)?.order(value(1)?)?.is_some_and(Ordering::is_lt).into(),
+        ScalarOp::LessEqual => value(0)?.order(value(1)?)?.is_some_and(Ordering::is_le).into(),
+        ScalarOp::Is => value(0)?.is(value(1)?).into(),
+        ScalarOp::Not => (!args.get::<bool>(0)?).into(),
+        ScalarOp::Neg => match args.get(0)? {
+            Scalar::Float(a) => (-a).into(),
+            Scalar::Complex(a) => (-a).into(),
+            a => a.to::<i64>().wrapping_neg().into(),
+        },
+        ScalarOp::Abs => match args.get(0)? {
+            Scalar::Float(a) => a.abs().into(),
+            Scalar::Complex(a) => a.norm().into(),
+            a => a.to::<i64>().wrapping_abs().into(),
+        },
+        ScalarOp::Math => super::math::apply(args.get(0)?, args.get(1)?, args.get(2)?)?,
+        ScalarOp::ToBool => (number(value(0)?)?.to::<Bool>().0 != 0).into(),
+        ScalarOp::ToInt => match value(0)? {
+            Value::Str(text) => {
+                text.trim_start().parse::<i64>().map_err(|_| invalid!("{text:?} is not an int"))?.into()
+            }
+            other => to_int(number(other)?)?.into(),
+        },
+        ScalarOp::ToFloat => match value(0)? {
+            Value::Str(text) => {
+                text.trim_start().parse::<f64>().map_err(|_| invalid!("{text:?} is not a float"))?.into()
+            }
+            other => number(other)?.to::<f64>().into(),
+        },
+        ScalarOp::ToComplex => {
+            let (real, imaginary): (Complex64, f64) = (number(value(0)?)?.to(), number(value(1)?)?.to());
+            Complex64::new(real.re, if real.im == 0.0 { imaginary } else { real.im + imaginary }).into()
+        }
+        ScalarOp::RangeLength => range_length(args.get(0)?, args.get(1)?, args.get(2)?)?.into(),
+        ScalarOp::PromoteTypes => args.get::<DType>(0)?.promote(args.get(1)?).into(),
+        ScalarOp::Raise => {
+            let (message, class): (&Value, Option<&str>) = (value(0)?, args.get(1)?);
+            let class = class.map(|class| format!("{}: ", class.trim_start_matches("builtins."))).unwrap_or_default();
+            return Err(Error::new(ErrorKind::Raised, format_args!("{class}{message}")));
+        }
+        ScalarOp::Print => {
+            use std::io::Write;
+            // A closed pipe is no reason to fail the model.
+            let _ = writeln!(std::io::stdout(), "{}", value(0)?);
+            Value::None
+        }
+        _ => arithmetic(op, args.get(0)?, args.get(1)?)?,
+    })
+}
+
+fn number(value: &Value) -> Result<Scalar> {
+    value.as_tensor().map_or_else(|| value.get(), |tensor| tensor.item())
+}
+
+pub(super) fn to_int(number: Scalar) -> Result<i64> {
+    let fits = number.category() <= Category::Integer || number.to::<f64>().abs() < -(i64::MIN as f64);
+    ensure!(fits, "{} cannot be converted to an int", Value::from(number));
+    Ok(number.to())
+}
+
+pub(super) fn range_length(start: i64, stop: i64, step: i64) -> Result<i64> {
+    ensure!(step != 0, "the step of a range must not be zero");
+    let ahead = if step > 0 { start < stop } else { start > stop };
+    let length = if ahead { start.abs_diff(stop).div_ceil(step.unsigned_abs()) } else { 0 };
+    Ok(i64::try_from(length).unwrap_or(i64::MAX))
+}
+
+/// The op on two ints, if that needs nothing else. The executor calls this first, since loops spend their time here.
+#[inline(always)]
+pub(crate) fn on_ints(op: ScalarOp, a: i64, b: i64) -> Option<Value> {
+    let overshoots = |remainder: i64| remainder != 0 && (remainder < 0) != (b < 0);
+    Some(Value::Int(match op {
+        ScalarOp::Add => a.wrapping_add(b),
+        ScalarOp::Sub => a.wrapping_sub(b),
+        ScalarOp::Mul => a.wrapping_mul(b),
+        ScalarOp::FloorDiv if b != 0 => a.wrapping_div(b) - i64::from(overshoots(a.wrapping_rem(b))),
+        ScalarOp::Remainder if b != 0 => a.wrapping_rem(b) + if overshoots(a.wrapping_rem(b)) { b } else { 0 },
+        ScalarOp::Min => a.min(b),
+        ScalarOp::Max => a.max(b),
+        ScalarOp::And => a & b,
+        ScalarOp::Or => a | b,
+        ScalarOp::Xor => a ^ b,
+        ScalarOp::ShiftLeft => a.wrapping_shl(b as u32),
+        ScalarOp::ShiftRight => a.wrapping_shr(b as u32),
+        ScalarOp::Equal => return Some(Value::Bool(a == b)),
+        ScalarOp::NotEqual => return Some(Value::Bool(a != b)),
+        ScalarOp::Less => return Some(Value::Bool(a < b)),
+        ScalarOp::LessEqual => return Some(Value::Bool(a <= b)),
+        _ => return None,
+    }))
+}
+
+fn arithmetic(op: ScalarOp, a: Scalar, b: Scalar) -> Result<Value> {
+    let category = a.category().max(b.category());
+    let result = match (category, op) {
+        (Category::Complex, _) => on_complex(op, a.to(), b.to()).map(Value::Complex),
+        (Category::Float, _) | (_, ScalarOp::Div | ScalarOp::Pow) => on_floats(op, a.to(), b.to()).map(Value::Float),
+        (_, ScalarOp::FloorDiv | ScalarOp::Remainder) if b.to::<i64>() == 0 => bail!("division by zero"),
+        (Category::Bool, ScalarOp::And | ScalarOp::Or | ScalarOp::Xor | ScalarOp::Min | ScalarOp::Max) => {
+            on_ints(op, a.to(), b.to()).map(|result| Value::Bool(matches!(result, Value::Int(1))))
+        }
+        _ => on_ints(op, a.to(), b.to()),
+    };
+    result.ok_or_else(|| invalid!("{op:?} does not apply to {} and {}", Value::from(a), Value::from(b)))
+}
+
+fn on_floats(op: ScalarOp, a: f64, b: f64) -> Option<f64> {
+    Some(match op {
+        ScalarOp::Add => a + b,
+        ScalarOp::Sub => a - b,
+        ScalarOp::Mul => a * b,
+        ScalarOp::Div => a / b,
+        ScalarOp::FloorDiv => (a / b).floor(),
+        ScalarOp::Remainder => (b + a % b) % b,
+        ScalarOp::Pow => a.powf(b),
+        ScalarOp::Min => {
+            if a < b {
+                a
+            } else {
+                b
+            }
+        }
+        ScalarOp::Max => {
+            if a > b {
+                a
+            } else {
+                b
+            }
+        }
+        _ => return None,
+    })
+}
+
+fn on_complex(op: ScalarOp, a: Complex64, b: Complex64) -> Option<Complex64> {
+    Some(match op {
+        ScalarOp::Add => a + b,
+        ScalarOp::Sub => a - b,
+        ScalarOp::Mul => a * b,
+        ScalarOp::Div => a / b,
+        ScalarOp::Pow => a.powc(b),
+        _ => return None,
+    })
+}

@@ -1,0 +1,148 @@
+//! What a tensor's header says, its conversion to and from plain values, and the ops that change it in place.
+
+use unjit_graph::ops::TensorOp;
+use unjit_graph::{Category, DType, MAX_RANK};
+
+use super::Args;
+use super::view::is_in_format;
+use crate::{Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, broadcast_sizes};
+
+pub(super) fn run(cx: &Context, op: TensorOp, args: Args) -> Result<Value> {
+    let x = || args.get::<&Tensor>(0);
+    Ok(match op {
+        TensorOp::Rank => x()?.rank().into(),
+        TensorOp::Size => x()?.size(args.get(1)?)?.into(),
+        TensorOp::Sizes => x()?.sizes().into(),
+        TensorOp::Numel => x()?.numel().into(),
+        TensorOp::DType => x()?.dtype().into(),
+        TensorOp::Strides => x()?.strides().into(),
+        TensorOp::StorageOffset => x()?.offset().into(),
+        TensorOp::IsContiguous => is_in_format(x()?, args.get(1)?).into(),
+        TensorOp::ResultType => result_type(args.values)?.into(),
+        TensorOp::BroadcastSizes => broadcast_sizes(&args.get::<Dims>(0)?, &args.get::<Dims>(1)?)?.into(),
+        TensorOp::Item => x()?.item()?.into(),
+        TensorOp::ToList => args.call(cx, to_list)?,
+        TensorOp::FromData => args.call(cx, from_data)?,
+        TensorOp::Clone => cx.copy(x()?, args.get::<Option<_>>(1)?.unwrap_or(MemoryFormat::Preserve))?.into(),
+        TensorOp::Write => match args.get::<&Value>(1)? {
+            Value::Tensor(value) => cx.write(x()?, value)?.into(),
+            number => cx.write(x()?, &fill_value(number.get()?, x()?.dtype())?)?.into(),
+        },
+        TensorOp::WriteBack => args.call(cx, write_back)?,
+        TensorOp::WriteOut => args.call(cx, write_out)?,
+        TensorOp::SetView => x()?.set_view(args.get(1)?)?.into(),
+    })
+}
+
+/// `torch.result_type`: a 0-d tensor, and after it a number, counts only if it is of a higher kind than the others.
+pub(crate) fn result_type(operands: &[&Value]) -> Result<DType> {
+    let mut tiers: [Option<DType>; 3] = [None; 3];
+    for operand in operands {
+        let (tier, dtype) = match operand {
+            Value::Tensor(tensor) => (usize::from(tensor.rank() == 0), tensor.dtype()),
+            number => (2, number.get::<Scalar>()?.default_dtype()),
+        };
+        tiers[tier] = Some(tiers[tier].map_or(dtype, |seen| seen.promote(dtype)));
+    }
+    let combine = |weak: DType, strong: DType| match (strong.category(), weak.category()) {
+        (Category::Float, Category::Complex) => strong.complex(),
+        (strong_kind, weak_kind) if weak_kind > strong_kind => strong.promote(weak),
+        _ => strong,
+    };
+    tiers.into_iter().rev().flatten().reduce(combine).ok_or_else(|| invalid!("there is no operand"))
+}
+
+/// A number as a tensor of this dtype. Like PyTorch, this refuses one that the dtype cannot hold.
+pub(crate) fn fill_value(value: Scalar, dtype: DType) -> Result<Tensor> {
+    let tensor = Tensor::scalar(value, dtype)?;
+    let (wanted, stored) = (value.to::<f64>(), tensor.item()?.to::<f64>());
+    let fits = match dtype.category() {
+        Category::Integer if dtype == DType::U8 && matches!(value, Scalar::Int(_)) => wanted.abs() <= 255.0,
+        Category::Integer => stored == wanted.trunc(),
+        _ => stored.is_finite() || !wanted.is_finite(),
+    };
+    ensure!(fits, "{} cannot be converted to {dtype} without overflow", Value::from(value));
+    Ok(tensor)
+}
+
+/// Checks that an in-place operator may store its result in `target`.
+pub(crate) fn check_write_back(target: &Tensor, value: &Tensor) -> Result<()> {
+    ensure!(
+        value.dtype().can_cast(target.dtype()),
+        "a {} result cannot be stored as {}",
+        value.dtype(),
+        target.dtype()
+    );
+    ensure!(value.sizes() == target.sizes(), "a result of sizes {:?} cannot replace {target:?}", value.sizes());
+    Ok(())
+}
+
+fn write_back(cx: &Context, target: &Tensor, value: &Tensor) -> Result<()> {
+    check_write_back(target, value)?;
+    if value.quantization() == target.quantization() {
+        return cx.write(target, value);
+    }
+    // A quantized in-place operator may change the scale along with the integers.
+    let requantized = target.retyped(value.dtype(), value.quantization().cloned())?;
+    cx.write(&requantized, value)?;
+    target.set_view(&requantized)
+}
+
+fn write_out(cx: &Context, target: &Tensor, value: &Tensor) -> Result<()> {
+    if target.sizes() != value.sizes() {
+        let (sizes, strides) = (Dims::from_slice(value.sizes()), crate::contiguous_strides(value.sizes()));
+        let in_place = target.as_strided(sizes, strides, target.offset());
+        target.set_view(&in_place.or_else(|_| cx.empty(value.sizes(), target.dtype()))?)?;
+    }
+    write_back(cx, target, value)
+}
+
+fn to_list(cx: &Context, x: &Tensor, rank: usize) -> Result<Value> {
+    fn nest(sizes: &[usize], next: &mut dyn FnMut() -> Value) -> Value {
+        match sizes.split_first() {
+            Some((&size, inner)) => Value::list((0..size).map(|_| nest(inner, next))),
+            None => next(),
+        }
+    }
+    ensure!(x.rank() == rank, "the list is annotated with {rank} dimensions, and the tensor has {}", x.rank());
+    ensure!(!x.dtype().is_quantized(), "a quantized tensor has no list of numbers; dequantize it first");
+    let items: usize = x.sizes().iter().take_while(|&&size| size > 0).product();
+    super::container::check_length(items)?;
+    let x = cx.contiguous(x)?;
+    let numbers: Vec<Scalar> =
+        with_element!(x.dtype(), T => x.elements::<T>()?.iter().map(|e| e.to_scalar()).collect());
+    let mut numbers = numbers.into_iter();
+    Ok(nest(x.sizes(), &mut || numbers.next().into()))
+}
+
+fn from_data(_: &Context, data: &Value, dtype: Option<DType>) -> Result<Tensor> {
+    fn gather(data: &Value, sizes: &[usize], numbers: &mut Vec<Scalar>) -> Result<()> {
+        let Some((&size, inner)) = sizes.split_first() else {
+            numbers.push(data.get()?);
+            return Ok(());
+        };
+        let rows = data.with_items(|items| {
+            ensure!(items.len() == size, "expected a list of length {size}, not {}", items.len());
+            items.iter().try_for_each(|item| gather(item, inner, numbers))
+        });
+        rows.unwrap_or_else(|| Err(data.is_not("a list")))
+    }
+    let (mut sizes, mut first) = (Dims::new(), Some(data.clone()));
+    while let Some((size, inner)) =
+        first.and_then(|list| list.with_items(|items| (items.len(), items.first().cloned())))
+    {
+        sizes.push(size);
+        first = inner.filter(|_| sizes.len() <= MAX_RANK);
+    }
+    super::container::check_length(crate::checked_numel(&sizes)?)?;
+    let mut numbers = Vec::new();
+    gather(data, &sizes, &mut numbers)?;
+    let dtype = dtype.or_else(|| numbers.iter().map(|number| number.default_dtype()).reduce(DType::promote));
+    let dtype = dtype.unwrap_or(DType::F32);
+    ensure!(!dtype.is_quantized(), "a {dtype} tensor needs a scale and a zero point");
+    with_element!(dtype, T => {
+        let mut buffer = Buffer::<T>::new(&sizes)?;
+        buffer.iter_mut().zip(&numbers).for_each(|(element, number)| *element = number.to());
+        Tensor::new(buffer, &sizes)
+    })
+}

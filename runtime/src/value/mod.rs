@@ -1,0 +1,88 @@
+//! The values that a model computes with.
+
+mod compare;
+mod convert;
+mod format;
+mod scalar;
+mod shared;
+
+use std::sync::Arc;
+
+use num_complex::Complex64;
+
+pub use convert::{FromValue, Ints};
+pub use scalar::Scalar;
+pub use shared::{Dict, Key, List, Object, Shared};
+
+use crate::Tensor;
+
+/// A clone of a tensor, a list, a dict or an object is another name for it.
+#[derive(Clone, Default)]
+pub enum Value {
+    #[default]
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Complex(Complex64),
+    Device,
+    Str(Arc<str>),
+    Tensor(Tensor),
+    Tuple(Arc<[Value]>),
+    List(List),
+    Dict(Dict),
+    Object(Object),
+}
+
+impl Value {
+    pub fn tuple(items: impl IntoIterator<Item = impl Into<Value>>) -> Value {
+        Value::Tuple(items.into_iter().map(Into::into).collect())
+    }
+
+    pub fn list(items: impl IntoIterator<Item = impl Into<Value>>) -> Value {
+        Value::List(Shared::new(items.into_iter().map(Into::into).collect()))
+    }
+
+    pub fn as_tensor(&self) -> Option<&Tensor> {
+        if let Value::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    pub fn is_none(&self) -> bool {
+        matches!(self, Value::None)
+    }
+
+    /// Reads the items of a tuple or a list.
+    pub fn with_items<R>(&self, read: impl FnOnce(&[Value]) -> R) -> Option<R> {
+        match self {
+            Value::Tuple(items) => Some(read(items)),
+            Value::List(list) => Some(read(&list.read())),
+            _ => None,
+        }
+    }
+
+    /// Whether it neither is nor holds anything that can change.
+    pub fn is_plain(&self) -> bool {
+        match self {
+            Value::Tuple(items) => items.iter().all(Value::is_plain),
+            Value::Tensor(_) | Value::List(_) | Value::Dict(_) | Value::Object(_) => false,
+            _ => true,
+        }
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Value::None => "None",
+            Value::Bool(_) => "a bool",
+            Value::Int(_) => "an int",
+            Value::Float(_) => "a float",
+            Value::Complex(_) => "a complex number",
+            Value::Device => "a device",
+            Value::Str(_) => "a string",
+            Value::Tensor(_) => "a tensor",
+            Value::Tuple(_) => "a tuple",
+            Value::List(_) => "a list",
+            Value::Dict(_) => "a dict",
+            Value::Object(_) => "an object",
+        }
+    }
+}
