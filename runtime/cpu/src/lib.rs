@@ -1,11 +1,13 @@
 //! The SIMD kernels and the thread pool of unjit.
 
 pub mod attention;
+pub mod conv;
 pub mod fft;
 pub mod gemm;
 pub mod math;
 pub mod norm;
 pub mod pool;
+pub mod pooling;
 pub mod quantized;
 pub mod rnn;
 pub mod scratch;
@@ -13,5 +15,6 @@ pub mod simd;
 pub mod softmax;
 #[cfg(test)]
 mod testing;
+pub mod window;
 
 pub use pool::Threads;

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench -p unjit-cpu -- [--threads=N] [WORD...]` runs the kernels whose names hold one of the words.
 
+mod conv;
 mod fft;
 mod gemm;
 mod harness;
@@ -11,5 +12,6 @@ fn main() {
     let bench = harness::Bench::from_arguments();
     fft::run(&bench);
     gemm::run(&bench);
+    conv::run(&bench);
     sequence::run(&bench);
 }

@@ -7,7 +7,7 @@ use std::ptr::null;
 
 use super::epilogue::add_to;
 use super::grid::{max_depth, part};
-use super::kernel::{MAX_ROWS, Tile};
+use super::kernel::{MAX_ROWS, Tile, row_addresses, tile_heights};
 use super::matrix::extent;
 use super::{Activation, Epilogue, Grid, Matrix, Panels, Right, panel_width};
 use crate::pool::Disjoint;
@@ -239,33 +239,24 @@ impl<'a> Output<'a> {
         // With one tile, the hardware's own prefetching follows the panel.
         let ahead_step = if ahead.is_null() || tiles == 1 { 0 } else { (8 * b.columns()).div_ceil(tiles).min(64) };
         let mut tile = Tile {
-            a: null(),
-            a_stride: 1,
             segments: pass.segments.len(),
             offset: pass.within.start,
             len: pass.within.len(),
-            zeros: 0,
-            b: b.data().as_ptr(),
-            b_stride: b.strides()[0],
-            c: self.data.as_ptr(),
-            c_stride: self.stride,
             accumulate: epilogue.accumulate || !pass.first,
             bias: bias.map_or(null(), |bias| bias[columns.clone()].as_ptr()),
-            residual: null(),
             residual_stride: residual.map_or(0, |residual| residual.strides()[0]),
             clamp,
             ahead: if ahead_step == 0 { b.data().as_ptr() } else { ahead },
             ahead_step,
+            ..Tile::new(b, self.data.as_ptr(), self.stride)
         };
-        let (mut addresses, mut next) = ([0; MAX_ROWS], 0);
-        let (short, tall_tiles) = if tiles <= 1 { (rows, 0) } else { (rows / tiles, rows % tiles) };
-        for index in 0..tiles {
-            let (row, height) = (first_row + next, short + usize::from(index < tall_tiles));
+        let mut next = 0;
+        for height in tile_heights(rows) {
+            let (row, addresses);
+            row = first_row + next;
             match left {
                 Left::Matrix(a) => {
-                    for (r, address) in addresses.iter_mut().enumerate() {
-                        *address = a.data().as_ptr().wrapping_add((next + r) * a.strides()[0]).expose_provenance();
-                    }
+                    addresses = row_addresses(a, next);
                     tile.a = addresses.as_ptr();
                 }
                 Left::Table(table) => {

@@ -120,6 +120,48 @@ impl Epilogue<'_> {
         assert!(self.residual.is_none_or(fits), "the residual has the wrong size or layout");
     }
 
+    /// Whether it leaves sums as they are.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bias.is_none()
+            && self.residual.is_none()
+            && self.activation == Activation::Identity
+            && self.finish.is_none()
+    }
+
+    /// For a kernel that adds the bias itself: the bounds that it may apply next, and what is then left to do.
+    pub(crate) fn after_bias(&self) -> (Option<[f32; 2]>, Self) {
+        let (clamp, activation) =
+            if self.residual.is_none() { self.activation.split() } else { (None, self.activation) };
+        (clamp, Self { bias: None, activation, ..*self })
+    }
+
+    /// Applies it to whole rows of sums, from `first_row` on, that start `stride` apart in `sums`.
+    pub(crate) fn apply(
+        &self,
+        isa: Isa,
+        first_row: usize,
+        [rows, columns]: [usize; 2],
+        sums: &mut [f32],
+        stride: usize,
+    ) {
+        if self.bias.is_some() || self.residual.is_some() {
+            for (row, sums) in (first_row..).zip(sums.chunks_mut(stride).take(rows)) {
+                self.add(isa, [row, 0], &mut sums[..columns]);
+            }
+        }
+        if self.activation == Activation::Identity && self.finish.is_none() {
+            return;
+        }
+        let merged = if stride == columns { rows.max(1) } else { 1 };
+        for (row, run) in (first_row..first_row + rows).step_by(merged).zip(sums.chunks_mut(merged * stride)) {
+            let run = &mut run[..merged * columns];
+            self.activation.apply_to_rows(isa, &mut std::iter::once(&mut *run));
+            if let Some(finish) = self.finish {
+                finish(row * columns, run);
+            }
+        }
+    }
+
     /// Adds the bias and the residual to sums that lie in `row` from `column` on.
     #[inline]
     pub(crate) fn add(&self, isa: Isa, [row, column]: [usize; 2], sums: &mut [f32]) {

@@ -5,7 +5,8 @@
 
 use std::ptr::null;
 
-use super::pack::panel_vectors;
+use super::Matrix;
+use super::pack::{panel_vectors, panel_width};
 use crate::simd::{Floats, Isa, Simd, dispatch, prefetch};
 
 pub const MAX_ROWS: usize = 6;
@@ -40,6 +41,30 @@ pub struct Tile {
 }
 
 impl Tile {
+    /// A plain product with `b`, of rows in one segment. `a` is still to be set.
+    #[inline(always)]
+    pub fn new(b: Matrix, c: *mut f32, c_stride: usize) -> Self {
+        Self {
+            a: null(),
+            a_stride: 1,
+            segments: 1,
+            offset: 0,
+            len: b.rows(),
+            zeros: 0,
+            b: b.data().as_ptr(),
+            b_stride: b.strides()[0],
+            c,
+            c_stride,
+            accumulate: false,
+            bias: null(),
+            residual: null(),
+            residual_stride: 0,
+            clamp: None,
+            ahead: b.data().as_ptr(),
+            ahead_step: 0,
+        }
+    }
+
     /// The same products, to be stored in `c` with nothing added.
     pub fn plain(&self, c: *mut f32, c_stride: usize) -> Self {
         Self { c, c_stride, accumulate: false, bias: null(), residual: null(), clamp: None, ..*self }
@@ -81,6 +106,43 @@ impl Tile {
         };
         // SAFETY: as for `run`.
         unsafe { kernel(s, self) }
+    }
+}
+
+/// The heights of the tiles that cover `rows` rows, as even as can be.
+#[inline(always)]
+pub fn tile_heights(rows: usize) -> impl ExactSizeIterator<Item = usize> {
+    let tiles = rows.div_ceil(MAX_ROWS);
+    let (short, tall_tiles) = if tiles <= 1 { (rows, 0) } else { (rows / tiles, rows % tiles) };
+    (0..tiles).map(move |index| short + usize::from(index < tall_tiles))
+}
+
+/// The addresses of a matrix's rows from `first` on. Those past its end are not to be read.
+#[inline(always)]
+pub fn row_addresses(matrix: Matrix, first: usize) -> [usize; MAX_ROWS] {
+    std::array::from_fn(|r| matrix.data().as_ptr().wrapping_add((first + r) * matrix.strides()[0]).expose_provenance())
+}
+
+/// Writes or adds `a × b` to the dense `out`, and fetches `ahead` meanwhile. `b` is a panel of whole vectors.
+pub fn multiply_in_cache(isa: Isa, a: Matrix, b: Matrix, out: &mut [f32], accumulate: bool, ahead: &[f32]) {
+    let (depth, width, vectors) = (b.rows(), b.columns(), b.columns() >> isa.lanes().ilog2());
+    assert!(a.columns() == depth && a.strides()[1] == 1 && b.strides()[1] == 1 && a.rows() * width <= out.len());
+    assert!(vectors > 0 && vectors * isa.lanes() == width && width <= panel_width(isa));
+    let heights = tile_heights(a.rows());
+    let ahead_step = (2 * size_of_val(ahead)).div_ceil((heights.len() * depth).max(1));
+    let mut tile = Tile { accumulate, ..Tile::new(b, out.as_mut_ptr(), width) };
+    if ahead_step > 0 {
+        (tile.ahead, tile.ahead_step) = (ahead.as_ptr(), ahead_step.min(64));
+    }
+    let mut row = 0;
+    for height in heights {
+        let addresses = row_addresses(a, row);
+        tile.a = addresses.as_ptr();
+        // SAFETY: the sizes were checked above, and `out` is borrowed mutably.
+        unsafe { tile.run(isa, height, vectors) };
+        tile.c = tile.c.wrapping_add(height * width);
+        tile.ahead = tile.ahead.wrapping_byte_add(tile.ahead_step * depth / 2);
+        row += height;
     }
 }
 

@@ -83,6 +83,14 @@ impl<'a> Matrix<'a> {
 
     /// Copies the rows to places in `out` that start `out_stride` apart.
     pub fn copy_to(self, out: &mut [f32], out_stride: usize) {
+        if self.columns() == 3 && out_stride == 3 && self.strides[0] == 1 {
+            // The planes of a colour image. The compiler turns this loop into shuffles.
+            let [red, green, blue] = [0, 1, 2].map(|plane| self.transposed().row(plane));
+            let pixels = out[..3 * self.rows()].as_chunks_mut().0.iter_mut().zip(red).zip(green).zip(blue);
+            return dispatch!(_s => for (((pixel, red), green), blue) in pixels {
+                *pixel = [*red, *green, *blue];
+            });
+        }
         dispatch!(s => self.copy_rows(s, out, #[inline(always)] |row| row * out_stride));
     }
 

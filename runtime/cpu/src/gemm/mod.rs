@@ -14,9 +14,12 @@ mod pack;
 pub(crate) mod tests;
 
 pub(crate) use block::{Left, Output, Table};
+pub(crate) use epilogue::add_to;
 pub use epilogue::{Activation, Epilogue, Finish};
-pub(crate) use grid::Grid;
+pub(crate) use grid::{Grid, part};
+pub(crate) use kernel::multiply_in_cache;
 pub use matrix::Matrix;
+pub(crate) use matrix::extent;
 pub(crate) use pack::panel_width;
 pub use pack::{Packed, Panels};
 

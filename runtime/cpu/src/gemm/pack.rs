@@ -101,6 +101,15 @@ fn scale<S: Simd>(s: S, from: &[f32], factor: f32, to: &mut [f32]) {
     }
 }
 
+#[inline(always)]
+fn scale_columns<S: Simd>(s: S, panel: &mut [f32], scales: &[f32]) {
+    for row in panel.chunks_exact_mut(scales.len().next_multiple_of(S::LANES)) {
+        for (vector, scales) in row.chunks_exact_mut(S::LANES).zip(scales.chunks(S::LANES)) {
+            (s.load(vector) * s.load_partial(scales)).store(vector);
+        }
+    }
+}
+
 /// A packed matrix, for weights that many products use.
 pub struct Packed {
     isa: Isa,
@@ -112,25 +121,21 @@ pub struct Packed {
 impl Packed {
     /// `matrix` has one column for each output: pass a linear layer's weight transposed.
     pub fn new(matrix: Matrix) -> Self {
-        Self::with(Isa::best(), matrix, 1)
+        Self::with(Isa::best(), matrix, 1, None)
     }
 
-    pub(crate) fn with(isa: Isa, matrix: Matrix, taps: usize) -> Self {
-        let (depth, columns) = (matrix.rows(), matrix.columns());
+    /// Multiplies column `i` by `scales[i]`. For `taps`, see [`Panels::pack_with`].
+    pub(crate) fn with(isa: Isa, matrix: Matrix, taps: usize, scales: Option<&[f32]>) -> Self {
+        let (depth, columns, step) = (matrix.rows(), matrix.columns(), panel_width(isa));
         let mut data = Aligned::zeroed(depth * columns.next_multiple_of(isa.lanes()));
-        Panels::pack_with(isa, matrix, taps, &mut data);
-        Self { isa, data, depth, columns }
-    }
-
-    /// Multiplies column `i` by `factors[i]`.
-    pub fn scale_columns(&mut self, factors: &[f32]) {
-        let step = panel_width(self.isa);
-        for (panel, factors) in self.data.chunks_mut(step * self.depth.max(1)).zip(factors[..self.columns].chunks(step))
-        {
-            for row in panel.chunks_exact_mut(factors.len().next_multiple_of(self.isa.lanes())) {
-                row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+        for (first, panel) in (0..columns).step_by(step).zip(data.chunks_mut((step * depth).max(1))) {
+            let columns = first..columns.min(first + step);
+            Panels::pack_with(isa, matrix.column_range(columns.clone()), taps, panel);
+            if let Some(scales) = scales {
+                dispatch!(isa, s => scale_columns(s, panel, &scales[columns]));
             }
         }
+        Self { isa, data, depth, columns }
     }
 
     /// Writes the matrix back in the order of a linear layer's weight: one column after another.
