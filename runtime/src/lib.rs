@@ -8,6 +8,7 @@ mod tensor;
 mod backend;
 mod context;
 mod host;
+mod map;
 mod ops;
 mod value;
 

@@ -20,16 +20,20 @@ macro_rules! families {
 }
 
 mod containers;
+mod elementwise;
 mod language;
 mod numbers;
+mod reductions;
 mod strings;
 mod tensors;
 mod views;
 
 families! {
     containers,
+    elementwise,
     language,
     numbers,
+    reductions,
     strings,
     tensors,
     views,

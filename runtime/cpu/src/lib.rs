@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod conv;
+pub mod elementwise;
 pub mod fft;
 pub mod gemm;
 pub mod math;
@@ -9,6 +10,7 @@ pub mod norm;
 pub mod pool;
 pub mod pooling;
 pub mod quantized;
+pub mod reduce;
 pub mod rnn;
 pub mod scratch;
 pub mod simd;

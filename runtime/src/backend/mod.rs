@@ -1,6 +1,8 @@
 //! The kernels that a device provides, a trait for each family. Ops check their arguments before they call one.
 
 mod copy;
+mod map;
+mod reduce;
 
 macro_rules! backend {
     ($($module:ident::$kernels:ident,)*) => {
@@ -14,4 +16,6 @@ macro_rules! backend {
 
 backend! {
     copy::CopyKernels,
+    map::MapKernels,
+    reduce::ReduceKernels,
 }

@@ -1,6 +1,8 @@
 //! The CPU back end: kernels on strided tensors of every dtype. The float32 and int8 ones call into `unjit_cpu`.
 
 mod copy;
+pub(crate) mod map;
+mod reduce;
 pub(crate) mod walk;
 
 use unjit_cpu::Threads;

@@ -4,7 +4,9 @@ mod args;
 mod container;
 mod copy;
 mod dispatch;
+mod elementwise;
 mod math;
+mod reduce;
 pub(crate) mod scalar;
 mod str_methods;
 mod tensor;
@@ -12,7 +14,7 @@ mod text;
 pub(crate) mod view;
 
 pub(crate) use args::Args;
-pub(crate) use dispatch::run;
+pub(crate) use dispatch::{make_fresh, run};
 use unjit_graph::Primitive;
 
 use crate::{Context, Result, Value};
@@ -20,6 +22,8 @@ use crate::{Context, Result, Value};
 fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
     match op {
         Primitive::Container(op) => container::run(cx, op, args),
+        Primitive::Elementwise(op) => elementwise::run(cx, op, args),
+        Primitive::Reduce(op) => reduce::run(cx, op, args),
         Primitive::Scalar(op) => scalar::run(cx, op, args),
         Primitive::Tensor(op) => tensor::run(cx, op, args),
         Primitive::Text(op) => text::run(cx, op, args),

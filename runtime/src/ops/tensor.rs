@@ -5,6 +5,7 @@ use unjit_graph::{Category, DType, MAX_RANK};
 
 use super::Args;
 use super::view::is_in_format;
+use crate::map::{self, Operand};
 use crate::{Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, broadcast_sizes};
 
 pub(super) fn run(cx: &Context, op: TensorOp, args: Args) -> Result<Value> {
@@ -36,20 +37,8 @@ pub(super) fn run(cx: &Context, op: TensorOp, args: Args) -> Result<Value> {
 
 /// `torch.result_type`: a 0-d tensor, and after it a number, counts only if it is of a higher kind than the others.
 pub(crate) fn result_type(operands: &[&Value]) -> Result<DType> {
-    let mut tiers: [Option<DType>; 3] = [None; 3];
-    for operand in operands {
-        let (tier, dtype) = match operand {
-            Value::Tensor(tensor) => (usize::from(tensor.rank() == 0), tensor.dtype()),
-            number => (2, number.get::<Scalar>()?.default_dtype()),
-        };
-        tiers[tier] = Some(tiers[tier].map_or(dtype, |seen| seen.promote(dtype)));
-    }
-    let combine = |weak: DType, strong: DType| match (strong.category(), weak.category()) {
-        (Category::Float, Category::Complex) => strong.complex(),
-        (strong_kind, weak_kind) if weak_kind > strong_kind => strong.promote(weak),
-        _ => strong,
-    };
-    tiers.into_iter().rev().flatten().reduce(combine).ok_or_else(|| invalid!("there is no operand"))
+    let operands = operands.iter().map(|operand| operand.get()).collect::<Result<Vec<Operand>>>()?;
+    map::result_type(operands.iter().filter_map(Operand::ty)).ok_or_else(|| invalid!("there is no operand"))
 }
 
 /// A number as a tensor of this dtype. Like PyTorch, this refuses one that the dtype cannot hold.

@@ -1,5 +1,7 @@
 //! Arithmetic on sizes and strides.
 
+use std::cmp::Ordering;
+
 use smallvec::{SmallVec, smallvec};
 use unjit_graph::MAX_RANK;
 
@@ -98,20 +100,31 @@ pub fn is_dense_in(sizes: &[usize], strides: &[usize], order: impl IntoIterator<
 
 /// The dimensions from the innermost in memory to the outermost. Those with stride 0 keep their places, as in PyTorch.
 pub fn memory_order(sizes: &[usize], strides: &[usize]) -> Dims {
-    let mut order: Dims = (0..sizes.len()).rev().collect();
-    for placed in 1..order.len() {
+    order_by(sizes.len(), |a, b| compare_in_memory([sizes[a], sizes[b]], [strides[a], strides[b]]))
+}
+
+/// Whether the first of two dimensions lies inside or outside the second; `Equal` if their strides do not tell.
+pub(crate) fn compare_in_memory(sizes: [usize; 2], strides: [usize; 2]) -> Ordering {
+    match strides {
+        [0, _] | [_, 0] => Ordering::Equal,
+        [a, b] if a == b && sizes[0] > sizes[1] => Ordering::Greater,
+        [a, b] => a.cmp(&b),
+    }
+}
+
+/// Sorts dimensions as PyTorch does, from row-major order: one may move past others that it does not compare with.
+pub(crate) fn order_by(rank: usize, compare: impl Fn(usize, usize) -> Ordering) -> Dims {
+    let mut order: Dims = (0..rank).rev().collect();
+    for placed in 1..rank {
         let mut at = placed;
         for before in (0..placed).rev() {
-            let (a, b) = (order[before], order[at]);
-            if strides[a] == 0 || strides[b] == 0 {
-                continue;
-            }
-            if strides[a] < strides[b] {
-                break;
-            }
-            if strides[a] > strides[b] || sizes[a] > sizes[b] {
-                order.swap(before, at);
-                at = before;
+            match compare(order[before], order[at]) {
+                Ordering::Less => break,
+                Ordering::Equal => {}
+                Ordering::Greater => {
+                    order.swap(before, at);
+                    at = before;
+                }
             }
         }
     }

@@ -1,0 +1,162 @@
+//! Every elementwise op, and every chain of them, runs as a [`Map`].
+//!
+//! A `Map` holds an untyped [`Expression`]. For each combination of dtypes that it meets, it is typed into a [`Program`]
+//! on real scalars, which a back end compiles and runs. So fusing needs to know nothing about the operands.
+
+mod cache;
+mod complex;
+mod expression;
+mod formula;
+mod hoist;
+mod operand;
+mod program;
+mod real;
+mod rules;
+mod shape;
+mod typing;
+
+use std::sync::{LazyLock, OnceLock};
+
+use cache::Cache;
+pub use expression::{Expression, MAX_OPERANDS, MAX_TERMS, OperandSet, Term};
+use hoist::Split;
+pub use operand::Operand;
+pub use program::{Action, Fault, Part, Program};
+pub use rules::{OperandType, Strength, result_type};
+pub use shape::{Shape, broadcast_stride};
+use smallvec::SmallVec;
+use unjit_graph::ops::ElementwiseOp;
+use unjit_graph::{DType, Literal};
+
+use crate::host::map::TileProgram;
+use crate::{Context, Result, Tensor, Value};
+
+/// A program, and what each back end has made of it.
+pub struct Compiled {
+    pub program: Program,
+    pub host: OnceLock<TileProgram>,
+}
+
+pub struct Map {
+    expression: Expression,
+    /// For each term, the operands that it depends on.
+    supports: Vec<OperandSet>,
+    /// By the operands' types, a byte each.
+    programs: Cache<u128, Compiled>,
+    splits: Cache<u64, Option<Split>>,
+}
+
+impl Map {
+    /// The expression has at most [`MAX_OPERANDS`] operands, all of which it uses, and [`MAX_TERMS`] terms.
+    pub fn new(expression: Expression) -> Self {
+        Map { supports: expression.supports(), expression, programs: Cache::default(), splits: Cache::default() }
+    }
+
+    /// The map of one op.
+    pub fn single(op: ElementwiseOp) -> &'static Map {
+        static MAPS: LazyLock<Vec<Map>> =
+            LazyLock::new(|| ElementwiseOp::ALL.iter().map(|&op| Map::new(Expression::single(op))).collect());
+        &MAPS[op as usize]
+    }
+
+    pub fn expression(&self) -> &Expression {
+        &self.expression
+    }
+
+    /// The program for operands of these types; None stands for the value None.
+    pub fn program(&self, operands: &[Option<OperandType>]) -> Result<Program> {
+        typing::compile(&self.expression, operands)
+    }
+
+    /// The result is always a new tensor.
+    pub fn run(&self, cx: &Context, operands: &[Operand]) -> Result<Tensor> {
+        let shape = Shape::of(operands)?;
+        self.check_updates(operands, &shape)?;
+        if !shape.is_flat
+            && let Some(result) = self.run_split(cx, operands, &shape)?
+        {
+            return Ok(result);
+        }
+        self.run_at(cx, operands, shape)
+    }
+
+    #[inline]
+    fn run_at(&self, cx: &Context, operands: &[Operand], shape: Shape) -> Result<Tensor> {
+        let mut key = 0;
+        for ty in operands.iter().map(Operand::ty) {
+            if ty.is_some_and(|ty| ty.dtype.is_quantized()) {
+                return self.run_term_by_term(cx, operands);
+            }
+            key = key << 8 | u128::from(ty.map_or(u8::MAX, |ty| (ty.dtype as u8) << 2 | ty.strength as u8));
+        }
+        let mut spare = None;
+        let compiled = self.programs.get(key, &mut spare, || {
+            let types: Vec<_> = operands.iter().map(Operand::ty).collect();
+            Ok(Compiled { program: self.program(&types)?, host: OnceLock::new() })
+        })?;
+        cx.backend.map(compiled, operands, shape)
+    }
+
+    /// An in-place operator cannot grow its target.
+    #[inline]
+    fn check_updates(&self, operands: &[Operand], shape: &Shape) -> Result<()> {
+        let is_whole = |operand: &Operand| operand.tensor().is_some_and(|x| x.rank() == shape.sizes.len());
+        for term in self.expression.terms() {
+            let Term::Update([old, new]) = *term else { continue };
+            let (old, new) = (self.supports[old], self.supports[new]);
+            if shape.is_flat && operands.get(old.trailing_zeros() as usize).is_some_and(is_whole) {
+                continue;
+            }
+            let (target, result) = (shape::sizes_of(operands, old)?, shape::sizes_of(operands, old | new)?);
+            ensure!(
+                target == result,
+                "an in-place operator cannot store sizes {result:?} in a tensor of sizes {target:?}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Quantized tensors have ops of their own.
+    #[cold]
+    fn run_term_by_term(&self, cx: &Context, operands: &[Operand]) -> Result<Tensor> {
+        let mut values: Vec<Value> = Vec::new();
+        for term in self.expression.terms() {
+            let arguments: SmallVec<[Value; 5]> = term.arguments().iter().map(|&at| values[at].clone()).collect();
+            values.push(match term {
+                Term::Operand(index) => operands[*index].into(),
+                Term::Constant(literal) => value_of(literal),
+                Term::Apply(op, _) => cx.op(*op, &arguments)?,
+                Term::Cast(_, dtype) => cx.cast(arguments[0].get()?, *dtype)?.into(),
+                Term::Update(_) => {
+                    let (from, to): (DType, DType) = (dtype_of(&arguments[1])?, dtype_of(&arguments[0])?);
+                    ensure!(from.can_cast(to), "an in-place operator cannot store its {from} result in a {to} tensor");
+                    cx.cast(arguments[1].get()?, to)?.into()
+                }
+            });
+        }
+        let mut result = values.swap_remove(self.expression.root());
+        drop(values);
+        crate::ops::make_fresh(cx, &mut result)?;
+        result.get()
+    }
+}
+
+fn dtype_of(value: &Value) -> Result<DType> {
+    value.get().map(Tensor::dtype)
+}
+
+fn value_of(literal: &Literal) -> Value {
+    match *literal {
+        Literal::Bool(value) => value.into(),
+        Literal::Int(value) => value.into(),
+        Literal::Float(value) => value.0.into(),
+        Literal::Complex(re, im) => num_complex::Complex64::new(re.0, im.0).into(),
+        _ => Value::None,
+    }
+}
+
+impl std::fmt::Debug for Map {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.expression)
+    }
+}
