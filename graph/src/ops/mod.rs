@@ -8,6 +8,7 @@ mod elementwise;
 mod op;
 mod reduce;
 mod scalar;
+mod spectral;
 mod tensor;
 mod text;
 mod view;
@@ -20,6 +21,7 @@ families! {
     Elementwise(elementwise::ElementwiseOp),
     Reduce(reduce::ReduceOp),
     Scalar(scalar::ScalarOp),
+    Spectral(spectral::SpectralOp),
     Tensor(tensor::TensorOp),
     Text(text::TextOp),
     View(view::ViewOp),

@@ -24,6 +24,7 @@ mod elementwise;
 mod language;
 mod numbers;
 mod reductions;
+mod spectral;
 mod strings;
 mod tensors;
 mod views;
@@ -34,6 +35,7 @@ families! {
     language,
     numbers,
     reductions,
+    spectral,
     strings,
     tensors,
     views,

@@ -3,6 +3,7 @@
 mod copy;
 mod map;
 mod reduce;
+mod spectral;
 
 macro_rules! backend {
     ($($module:ident::$kernels:ident,)*) => {
@@ -18,4 +19,5 @@ backend! {
     copy::CopyKernels,
     map::MapKernels,
     reduce::ReduceKernels,
+    spectral::SpectralKernels,
 }

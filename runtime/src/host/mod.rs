@@ -3,6 +3,7 @@
 mod copy;
 pub(crate) mod map;
 mod reduce;
+pub(crate) mod spectral;
 pub(crate) mod walk;
 
 use unjit_cpu::Threads;

@@ -8,6 +8,7 @@ mod elementwise;
 mod math;
 mod reduce;
 pub(crate) mod scalar;
+pub(crate) mod spectral;
 mod str_methods;
 mod tensor;
 mod text;
@@ -25,6 +26,7 @@ fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
         Primitive::Elementwise(op) => elementwise::run(cx, op, args),
         Primitive::Reduce(op) => reduce::run(cx, op, args),
         Primitive::Scalar(op) => scalar::run(cx, op, args),
+        Primitive::Spectral(op) => spectral::run(cx, op, args),
         Primitive::Tensor(op) => tensor::run(cx, op, args),
         Primitive::Text(op) => text::run(cx, op, args),
         Primitive::View(op) => view::run(cx, op, args),

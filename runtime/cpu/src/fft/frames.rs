@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+
 use super::Transform;
 use super::plan::Rows;
 use crate::scratch::Scratch;
@@ -57,7 +59,8 @@ impl Frames<'_> {
 }
 
 impl Padding {
-    fn copy<'a>(self, signal: &[f32], start: isize, frame: &'a mut [f32]) -> &'a [f32] {
+    /// Fills `frame` from the padded `signal`, from index `start` on.
+    pub fn copy<'a, T: Pod>(self, signal: &[T], start: isize, frame: &'a mut [T]) -> &'a [T] {
         let column = |index: isize| (index - start).clamp(0, frame.len().cast_signed()).cast_unsigned();
         let (first, end) = (column(0), column(signal.len().cast_signed()));
         if first < end {
@@ -70,16 +73,16 @@ impl Padding {
     }
 
     /// The sample at an index outside `signal`.
-    fn sample(self, signal: &[f32], index: isize) -> f32 {
+    fn sample<T: Pod>(self, signal: &[T], index: isize) -> T {
         let last = signal.len().cast_signed() - 1;
         let index = match self {
-            Self::Zeros => return 0.0,
+            Self::Zeros => return T::zeroed(),
             _ if last < 1 => 0,
             Self::Reflect if index.abs() <= 2 * last => last - (index.abs() - last).abs(),
             Self::Reflect => last - (index.rem_euclid(2 * last) - last).abs(),
             Self::Replicate => index.clamp(0, last),
             Self::Circular => index.rem_euclid(last + 1),
         };
-        signal.get(index.cast_unsigned()).copied().unwrap_or(0.0)
+        signal.get(index.cast_unsigned()).copied().unwrap_or(T::zeroed())
     }
 }

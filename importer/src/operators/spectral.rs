@@ -1,0 +1,50 @@
+//! Fourier transforms and window functions.
+
+use unjit_graph::ops::SpectralOp::*;
+
+use super::Table;
+
+pub(super) fn register(t: &mut Table) {
+    let transforms = [("fft", Fft, false), ("rfft", RealFft, false), ("hfft", HermitianFft, false)];
+    let inverses = [("ifft", Fft, true), ("ihfft", RealFft, true), ("irfft", HermitianFft, true)];
+    for (name, op, inverse) in transforms.into_iter().chain(inverses) {
+        t.row(&format!("fft_{name} fft_{name}2 fft_{name}n"), move |b| {
+            let [x, sizes, dims, norm] = b.args("self n|s dim norm");
+            x.op(op, (sizes, dims, norm, inverse))
+        });
+    }
+    t.direct("fft_fftshift", FftShift, "self dim False");
+    t.direct("fft_ifftshift", FftShift, "self dim True");
+    t.direct("fft_fftfreq", FftFrequencies, "n d False dtype");
+    t.direct("fft_rfftfreq", FftFrequencies, "n d True dtype");
+
+    t.direct(
+        "stft stft.center",
+        Stft,
+        "self n_fft hop_length win_length window center|False pad_mode|'constant' normalized onesided return_complex \
+         align_to_window",
+    );
+    t.direct(
+        "istft",
+        Istft,
+        "self n_fft hop_length win_length window center normalized onesided length return_complex",
+    );
+
+    t.direct("hann_window hann_window.periodic", CosineWindow, "window_length periodic|True dtype 0.5 0.5 0.0");
+    t.direct(
+        "hamming_window hamming_window.{periodic,periodic_alpha,periodic_alpha_beta}",
+        CosineWindow,
+        "window_length periodic|True dtype alpha|0.54 beta|0.46 0.0",
+    );
+    t.direct(
+        "blackman_window blackman_window.periodic",
+        CosineWindow,
+        "window_length periodic|True dtype 0.42 0.5 0.08",
+    );
+    t.direct("bartlett_window bartlett_window.periodic", TriangleWindow, "window_length periodic|True dtype");
+    t.direct(
+        "kaiser_window kaiser_window.{periodic,beta}",
+        KaiserWindow,
+        "window_length periodic|True dtype beta|12.0",
+    );
+}

@@ -1,0 +1,163 @@
+//! `torch.stft`.
+
+use unjit_cpu::fft::{Padding, Transform};
+use unjit_graph::DType;
+
+use super::{fft, fit, precision};
+use crate::backend::Framing;
+use crate::ops::Args;
+use crate::{Context, Dims, Result, Tensor};
+
+/// The tiled kernels hold a frame for each SIMD lane, so longer frames go through the plain ops.
+pub(super) const LONGEST_TILED_FRAME: usize = 1 << 16;
+
+/// The arguments that `stft` and `istft` both have after their input, checked.
+pub(super) struct Windowing<'a> {
+    pub n_fft: usize,
+    pub hop: usize,
+    pub win_length: usize,
+    window: Option<&'a Tensor>,
+    pub center: bool,
+}
+
+impl<'a> Windowing<'a> {
+    pub fn new(args: Args<'a>) -> Result<Self> {
+        let n_fft: i64 = args.get(1)?;
+        let hop = args.get::<Option<i64>>(2)?.unwrap_or(n_fft / 4);
+        let win_length = args.get::<Option<i64>>(3)?.unwrap_or(n_fft);
+        let window: Option<&Tensor> = args.get(4)?;
+        ensure!(n_fft > 0, "`n_fft` must be at least 1, not {n_fft}");
+        ensure!(hop > 0, "`hop_length` must be at least 1, not {hop}");
+        ensure!(
+            (1..=n_fft).contains(&win_length),
+            "`win_length` must be from 1 to `n_fft` ({n_fft}), not {win_length}"
+        );
+        if let Some(window) = window {
+            let sizes = window.sizes();
+            ensure!(
+                sizes == [win_length as usize],
+                "`window` must have the sizes [{win_length}] of `win_length`, not {sizes:?}"
+            );
+        }
+        let n_fft = crate::checked_numel(&[n_fft as usize])?;
+        Ok(Self { n_fft, hop: hop as usize, win_length: win_length as usize, window, center: args.get(5)? })
+    }
+
+    /// The dtype of the product of the window and frames of this dtype.
+    pub fn dtype(&self, frames: DType) -> Result<DType> {
+        precision(self.window.map_or(frames, |window| frames.promote(window.dtype())))
+    }
+
+    /// The window, contiguous, in the middle of `n_fft` zeros.
+    pub fn padded(&self, cx: &Context, dtype: DType) -> Result<Tensor> {
+        let window = match self.window {
+            Some(window) => cx.contiguous_as(window, dtype)?,
+            None => cx.full(&[self.win_length], 1, dtype)?,
+        };
+        fit(cx, &window, 0, (self.n_fft - self.win_length) / 2, self.n_fft)
+    }
+}
+
+/// A call whose arguments are checked.
+pub(crate) struct Stft {
+    /// `[clips, samples]`, contiguous and of the window's dtype.
+    pub clips: Tensor,
+    pub window: Tensor,
+    pub framing: Framing,
+    pub scale: f64,
+    is_batch: bool,
+    onesided: bool,
+    pub returns_complex: bool,
+}
+
+impl Stft {
+    pub fn new(cx: &Context, args: Args) -> Result<Self> {
+        let (x, windowing): (&Tensor, _) = (args.get(0)?, Windowing::new(args)?);
+        let Windowing { n_fft, hop, win_length, center, .. } = windowing;
+        let align_to_window: Option<bool> = args.get(10)?;
+        ensure!(
+            x.dtype().is_float() || x.dtype().is_complex(),
+            "the input must be float or complex, not {}",
+            x.dtype()
+        );
+        ensure!(matches!(x.rank(), 1 | 2), "the input must have 1 or 2 dimensions, not the sizes {:?}", x.sizes());
+        ensure!(!center || align_to_window.is_none(), "`align_to_window` can be set only if `center` is False");
+
+        let samples = x.size(-1)?;
+        let padded = if center { samples + n_fft / 2 * 2 } else { samples };
+        ensure!(n_fft <= padded, "`n_fft` is {n_fft}, which is more than the signal's {padded} samples");
+        let (lead, reach) = match (center, align_to_window) {
+            (true, _) => (n_fft / 2, n_fft),
+            (_, Some(true)) => ((n_fft - win_length) / 2, win_length),
+            _ => (0, n_fft),
+        };
+        let padding = if center || lead > 0 { padding(args.get(6)?, lead, samples)? } else { Padding::Zeros };
+
+        let dtype = windowing.dtype(x.dtype())?;
+        let onesided = args.get::<Option<bool>>(8)?.unwrap_or(!dtype.is_complex());
+        ensure!(!(onesided && dtype.is_complex()), "`onesided` cannot be True if the input or the window is complex");
+        let is_batch = x.rank() == 2;
+        Ok(Self {
+            clips: cx.contiguous_as(&if is_batch { x.clone() } else { x.unsqueeze(0)? }, dtype)?,
+            window: windowing.padded(cx, dtype)?,
+            framing: Framing { len: n_fft, hop, count: 1 + (padded - reach) / hop, lead, padding },
+            scale: if args.get(7)? { (n_fft as f64).sqrt().recip() } else { 1.0 },
+            is_batch,
+            onesided,
+            returns_complex: args.get::<Option<bool>>(9)?.unwrap_or(dtype.is_complex()),
+        })
+    }
+
+    /// The sizes of the complex result.
+    pub fn sizes(&self) -> Dims {
+        let bins = if self.onesided { self.framing.len / 2 + 1 } else { self.framing.len };
+        self.is_batch.then_some(self.clips.sizes()[0]).into_iter().chain([bins, self.framing.count]).collect()
+    }
+
+    /// Whether the tiled kernels take it.
+    pub fn is_tiled(&self) -> bool {
+        let Self { clips, framing, onesided, .. } = self;
+        clips.dtype() == DType::F32 && clips.numel() > 0 && *onesided && framing.len <= LONGEST_TILED_FRAME
+    }
+
+    pub fn flops(&self) -> usize {
+        fft::flops(self.transform(), self.clips.sizes()[0].saturating_mul(self.framing.count))
+    }
+
+    fn transform(&self) -> Transform {
+        Transform { len: self.framing.len, real: self.onesided, inverse: false }
+    }
+
+    pub fn run(&self, cx: &Context) -> Result<Tensor> {
+        let Self { clips, window, framing, scale, .. } = self;
+        let spectrum = if clips.numel() == 0 {
+            cx.full(&self.sizes(), 0, clips.dtype().complex())?
+        } else {
+            let frames = if self.is_tiled() {
+                cx.count_flops(self.flops());
+                cx.backend.stft(clips, window, *framing, *scale)?
+            } else {
+                let frames = cx.mul(&cx.backend.frames(clips, *framing)?, window)?;
+                fft::along(cx, &frames, 2, self.transform(), *scale)?
+            };
+            frames.transpose(1, 2)?.view(&self.sizes())?
+        };
+        if self.returns_complex { Ok(spectrum) } else { spectrum.as_real() }
+    }
+}
+
+/// The padding of this name, if a clip of `samples` is long enough for `width` of it.
+pub(crate) fn padding(mode: &str, width: usize, samples: usize) -> Result<Padding> {
+    let (padding, least) = match mode {
+        "constant" => (Padding::Zeros, 0),
+        "reflect" => (Padding::Reflect, width + 1),
+        "replicate" => (Padding::Replicate, 1),
+        "circular" => (Padding::Circular, width),
+        _ => bail!("`pad_mode` must be \"reflect\", \"constant\", \"replicate\" or \"circular\", not {mode:?}"),
+    };
+    ensure!(
+        samples >= least,
+        "`pad_mode` {mode:?} needs {least} samples to pad by {width}, and the input has {samples}"
+    );
+    Ok(padding)
+}
