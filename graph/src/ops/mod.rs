@@ -4,8 +4,10 @@
 mod family;
 
 mod container;
+mod dense;
 mod elementwise;
 mod op;
+mod pool;
 mod reduce;
 mod scalar;
 mod spectral;
@@ -18,7 +20,9 @@ pub use op::Op;
 
 families! {
     Container(container::ContainerOp),
+    Dense(dense::DenseOp),
     Elementwise(elementwise::ElementwiseOp),
+    Pool(pool::PoolOp),
     Reduce(reduce::ReduceOp),
     Scalar(scalar::ScalarOp),
     Spectral(spectral::SpectralOp),

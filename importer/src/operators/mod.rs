@@ -20,9 +20,11 @@ macro_rules! families {
 }
 
 mod containers;
+mod dense;
 mod elementwise;
 mod language;
 mod numbers;
+mod pooling;
 mod reductions;
 mod spectral;
 mod strings;
@@ -31,9 +33,11 @@ mod views;
 
 families! {
     containers,
+    dense,
     elementwise,
     language,
     numbers,
+    pooling,
     reductions,
     spectral,
     strings,

@@ -1,7 +1,9 @@
 //! The kernels that a device provides, a trait for each family. Ops check their arguments before they call one.
 
 mod copy;
+mod dense;
 mod map;
+mod pool;
 mod reduce;
 mod spectral;
 
@@ -17,7 +19,9 @@ macro_rules! backend {
 
 backend! {
     copy::CopyKernels,
+    dense::DenseKernels,
     map::MapKernels,
+    pool::PoolKernels,
     reduce::ReduceKernels,
     spectral::SpectralKernels,
 }

@@ -1,7 +1,9 @@
 //! The CPU back end: kernels on strided tensors of every dtype. The float32 and int8 ones call into `unjit_cpu`.
 
 mod copy;
+pub(crate) mod dense;
 pub(crate) mod map;
+mod pool;
 mod reduce;
 pub(crate) mod spectral;
 pub(crate) mod walk;

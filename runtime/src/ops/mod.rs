@@ -3,9 +3,11 @@
 mod args;
 mod container;
 mod copy;
+pub(crate) mod dense;
 mod dispatch;
 mod elementwise;
 mod math;
+pub(crate) mod pool;
 mod reduce;
 pub(crate) mod scalar;
 pub(crate) mod spectral;
@@ -23,7 +25,9 @@ use crate::{Context, Result, Value};
 fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
     match op {
         Primitive::Container(op) => container::run(cx, op, args),
+        Primitive::Dense(op) => dense::run(cx, op, args),
         Primitive::Elementwise(op) => elementwise::run(cx, op, args),
+        Primitive::Pool(op) => pool::run(cx, op, args),
         Primitive::Reduce(op) => reduce::run(cx, op, args),
         Primitive::Scalar(op) => scalar::run(cx, op, args),
         Primitive::Spectral(op) => spectral::run(cx, op, args),

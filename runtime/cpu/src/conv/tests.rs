@@ -81,8 +81,15 @@ impl Case {
         for isa in Isa::supported() {
             let mut out = vec![-1.0; pixels[1] * stride];
             if *transposed {
-                TransposedFilter::new(&weight, [inputs, outs, taps], groups, Some(&scales))
-                    .convolve(threads, window, input, &mut out, stride, &epilogue);
+                TransposedFilter::new(&weight, [inputs, outs, taps], groups, Some(&scales)).convolve(
+                    threads,
+                    window,
+                    input,
+                    &mut vec![0.0; pixels[0] * taps * outputs],
+                    &mut out,
+                    stride,
+                    &epilogue,
+                );
             } else {
                 Filter::with(isa, &weight, [outputs, ins, taps], groups, Some(&scales))
                     .convolve(threads, window, input, &mut out, stride, &epilogue);

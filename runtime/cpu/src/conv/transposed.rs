@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use crate::Threads;
 use crate::gemm::{Epilogue, Matrix, Packed, add_to, extent, gemm};
-use crate::scratch::Scratch;
 use crate::simd::Isa;
 use crate::window::{Axis, Window};
 
@@ -32,17 +31,19 @@ impl TransposedFilter {
         Self { groups: weight.chunks_exact(depth * columns).enumerate().map(pack).collect(), taps }
     }
 
-    pub fn outputs(&self) -> usize {
+    fn outputs(&self) -> usize {
         self.groups.len() * self.groups[0].columns() / self.taps
     }
 
     /// Like [`super::Filter::convolve`]. `window` is that of the convolution which this one transposes, so its input is
-    /// this one's output.
+    /// this one's output. `products` is working space for each input pixel, tap and output channel.
+    #[allow(clippy::too_many_arguments)]
     pub fn convolve(
         &self,
         threads: Threads,
         window: &Window,
         input: Matrix,
+        products: &mut [f32],
         out: &mut [f32],
         out_stride: usize,
         epilogue: &Epilogue,
@@ -56,7 +57,6 @@ impl TransposedFilter {
             return;
         }
         let stride = self.groups.len() * columns;
-        let mut products = Scratch::new(input.rows() * stride);
         for (group, weights) in self.groups.iter().enumerate().filter(|_| input.rows() > 0) {
             let input = input.column_range(group * depth..(group + 1) * depth);
             gemm(threads, input, weights, &mut products[group * columns..], stride, &Epilogue::default());

@@ -1,0 +1,23 @@
+use unjit_cpu::window::Window;
+
+use crate::{Dims, Result, Tensor};
+
+/// The checked sizes of one convolution.
+pub(crate) struct ConvShape {
+    /// For a transposed convolution, that of the one which it transposes.
+    pub window: Window,
+    pub transposed: bool,
+    pub groups: usize,
+    /// Those of the result, with its batch dimension.
+    pub sizes: Dims,
+}
+
+/// The tensors of a call share a dtype, which is not bool, and may have any strides.
+pub(crate) trait DenseKernels {
+    /// The contiguous product of two batches of matrices, which have the same leading sizes. `bias` has an element for
+    /// each column.
+    fn matmul(&self, a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<Tensor>;
+
+    /// `x` has a batch dimension. The result is channels-last.
+    fn convolution(&self, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, shape: &ConvShape) -> Result<Tensor>;
+}
