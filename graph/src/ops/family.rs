@@ -7,7 +7,7 @@ pub enum Effect {
     Fresh,
     /// Pure. The result is a number, a string or the like.
     Plain,
-    /// Pure. The result, or each item of it, may share the first argument's storage, or be that argument.
+    /// Pure. The result may be, hold or share memory with the first argument, or anything that it holds.
     View,
     /// Pure. The result may be, or hold, any argument or anything that one holds.
     Alias,

@@ -12,7 +12,7 @@ mod reduce;
 pub(crate) mod scalar;
 pub(crate) mod spectral;
 mod str_methods;
-mod tensor;
+pub(crate) mod tensor;
 mod text;
 pub(crate) mod view;
 
@@ -34,6 +34,5 @@ fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
         Primitive::Tensor(op) => tensor::run(cx, op, args),
         Primitive::Text(op) => text::run(cx, op, args),
         Primitive::View(op) => view::run(cx, op, args),
-        other => unsupported!("{}", other.signature().name),
     }
 }

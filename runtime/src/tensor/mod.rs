@@ -214,11 +214,6 @@ impl Tensor {
         &self.header().storage
     }
 
-    /// The same header over another storage.
-    pub(crate) fn moved_to(&self, storage: Arc<Storage>) -> Result<Tensor> {
-        Tensor::from_header(Header { storage, ..self.header().clone() })
-    }
-
     /// Whether this is a constant of a model, which nothing can change.
     pub fn is_frozen(&self) -> bool {
         self.storage().is_frozen()

@@ -48,11 +48,12 @@ impl Storage {
         if bytes.as_ptr().addr().is_multiple_of(align_of::<u64>()) {
             return Ok(Storage::new(Memory::Saved(bytes.clone())));
         }
-        Storage::copy_of(bytes)
+        Ok(Storage::new(Memory::Owned(block_of(bytes)?)))
     }
 
-    pub fn copy_of(bytes: &[u8]) -> Result<Arc<Storage>> {
-        Ok(Storage::new(Memory::Owned(block_of(bytes)?)))
+    /// The contents as they are now, with no copy if they are still the saved ones.
+    pub fn to_bytes(&self) -> Bytes {
+        if let Memory::Saved(bytes) = self.memory() { bytes.clone() } else { Bytes::copy_from_slice(self.bytes()) }
     }
 
     fn memory(&self) -> &Memory {

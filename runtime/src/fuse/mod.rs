@@ -1,0 +1,30 @@
+//! Passes that replace patterns of ops by fused steps. None of what they make is ever saved, so they are free to change.
+//!
+//! A pass matches structure and constants, never sizes. Its step checks at run time whatever it assumes about dtypes and
+//! shapes, and falls back to the plain ops, so it raises their errors too.
+
+mod editor;
+mod packed;
+
+pub(crate) use editor::{At, Editor, Knowledge};
+pub(crate) use packed::Packed;
+
+use crate::Result;
+
+/// Looks at one node, and rewrites it and its neighbours if they match.
+type Pass = fn(&mut Editor, At) -> Result<()>;
+
+/// Each runs over the whole graph before the next starts.
+const PASSES: &[(&str, Pass)] = &[
+    // Patterns of plain ops.
+    // Chains of elementwise ops, into Maps.
+    // Steps that take a Map as their epilogue.
+];
+
+pub(crate) fn fuse(graph: &mut crate::ir::Graph, knowledge: &mut Knowledge) -> Result<()> {
+    for (name, pass) in PASSES {
+        editor::run(graph, knowledge, *pass)?;
+        crate::passes::check(graph, name);
+    }
+    Ok(())
+}

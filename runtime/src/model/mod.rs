@@ -1,0 +1,236 @@
+//! A program that is ready to be called.
+
+mod cells;
+mod plans;
+mod restore;
+mod results;
+mod saved;
+mod sites;
+mod state;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+pub(crate) use cells::Cells;
+use indexmap::IndexMap;
+use plans::Plans;
+pub use restore::restore;
+pub use saved::Saved;
+pub(crate) use saved::{freeze, value_of};
+pub(crate) use sites::Sites;
+pub use state::State;
+use unjit_cpu::Threads;
+use unjit_graph::{Cell, CellId, FunctionId, Literal, Program};
+
+use crate::host::Host;
+use crate::ir::{Field, Op};
+use crate::{Context, Limits, Profile, Result, Value, with_memory_limit};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub threads: Threads,
+    /// Without it, calls are inlined and nothing more. Tests compare the two.
+    pub optimize: bool,
+}
+
+/// A method of one object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Method {
+    pub object: CellId,
+    pub function: FunctionId,
+}
+
+/// Something that a method needs and unjit lacks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Missing {
+    pub what: String,
+    pub count: usize,
+    /// Each source line that needs it, once.
+    pub places: Vec<String>,
+}
+
+/// It never changes, so threads share it. What calls change is in a [`State`].
+pub struct Model {
+    cells: Arc<Cells>,
+    host: Host,
+    plans: Plans,
+    is_stateful: bool,
+}
+
+impl Model {
+    /// The program must have been verified.
+    pub fn new(program: Arc<Program>, options: Options) -> Result<Model> {
+        Ok(Model::with_cells(crate::with_host(|cx| Cells::new(cx, program))?, options))
+    }
+
+    fn with_cells(cells: Cells, Options { threads, optimize }: Options) -> Model {
+        let is_stateful = cells.state_cells().next().is_some();
+        Model { cells: Arc::new(cells), host: Host { threads }, plans: Plans::new(optimize), is_stateful }
+    }
+
+    fn with_context<R>(&self, random: &AtomicU64, limits: Limits, work: impl FnOnce(&Context) -> R) -> R {
+        work(&Context::new(&self.host, self.host.threads, random, limits))
+    }
+
+    /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short.
+    fn prepare<R>(&self, work: impl FnOnce(&Context) -> R) -> R {
+        self.with_context(&AtomicU64::new(0), Limits::default(), work)
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.cells.program
+    }
+
+    /// Follows a dotted name to the object that has its last part. A submodule's own name has no dot.
+    fn owner<'n>(&self, name: &'n str) -> Result<(CellId, &'n str)> {
+        let (path, last) = name.rsplit_once('.').map_or((None, name), |(path, last)| (Some(path), last));
+        let mut object = self.program().root;
+        for part in path.into_iter().flat_map(|path| path.split('.')) {
+            object = match self.field(object, part) {
+                Some((_, Literal::Cell(cell))) if self.program().object(*cell).is_some() => *cell,
+                _ => bail!("the model has no submodule {part:?}, which {name:?} names"),
+            };
+        }
+        Ok((object, last))
+    }
+
+    fn field(&self, object: CellId, name: &str) -> Option<(usize, &Literal)> {
+        let (class, values) = self.program().object(object)?;
+        class.fields.iter().position(|field| field.name == name).map(|index| (index, &values[index]))
+    }
+
+    /// A method by its dotted name, as `encoder.forward`.
+    pub fn method(&self, name: &str) -> Result<Method> {
+        let (object, last) = self.owner(name)?;
+        let methods = self.program().object(object).map(|(class, _)| &class.methods);
+        let function = methods.and_then(|methods| methods.get(last)).ok_or_else(|| {
+            let known: Vec<_> = methods.into_iter().flat_map(|methods| methods.keys()).collect();
+            invalid!("the model has no method {name:?}; that module has {known:?}")
+        })?;
+        Ok(Method { object, function: *function })
+    }
+
+    /// What stands in the way of a method once its dead branches are gone, in the order of first use.
+    pub fn missing(&self, method: Method) -> Result<Vec<Missing>> {
+        let suspects = cells::functions_with(self.program(), |op| matches!(op, unjit_graph::Op::Unsupported { .. }));
+        if !suspects[method.function.index()] {
+            return Ok(Vec::new());
+        }
+        let general = self.prepare(|cx| Plans::general(cx, &self.cells, method, true))?;
+        let mut found = IndexMap::<_, (usize, indexmap::IndexSet<_>)>::new();
+        general.graph.body.walk(&mut |node| {
+            if let Op::Unsupported(what) = &node.op {
+                let (count, places) = found.entry(what.to_string()).or_default();
+                *count += 1;
+                places.extend(general.sites.places(&self.cells, node.source).into_iter().next());
+            }
+        });
+        Ok(found
+            .into_iter()
+            .map(|(what, (count, places))| Missing { what, count, places: places.into_iter().collect() })
+            .collect())
+    }
+
+    pub fn is_stateful(&self) -> bool {
+        self.is_stateful
+    }
+
+    /// The dotted names of the attributes that calls may change.
+    pub fn state_names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (path, module) in self.program().modules() {
+            let Cell::Object { class, fields } = &self.program().heap.cells[module.index()] else { continue };
+            for (index, (field, value)) in self.program().classes[class.index()].fields.iter().zip(fields).enumerate() {
+                let mut changes = self.cells.is_rebound(Field { class: *class, index });
+                value.for_each_cell(&mut |cell| {
+                    let is_module = self.program().object(cell).is_some_and(|(class, _)| class.is_module);
+                    changes |= self.cells.slot(cell).is_some() && !is_module;
+                });
+                names.extend(
+                    changes
+                        .then(|| if path.is_empty() { field.name.clone() } else { format!("{path}.{}", field.name) }),
+                );
+            }
+        }
+        names
+    }
+
+    /// The state that the model was saved with.
+    pub fn new_state(&self) -> Result<State> {
+        Ok(State::new(self.cells.clone(), self.cells.initial_state()?))
+    }
+
+    pub fn save_state(&self, state: &State) -> Result<Saved> {
+        state.save()
+    }
+
+    pub fn load_state(&self, saved: &Saved) -> Result<State> {
+        State::load(self.cells.clone(), saved)
+    }
+
+    /// A copy of a literal's value, such as a parameter's default.
+    pub fn literal(&self, state: &State, literal: &Literal) -> Result<Value> {
+        self.read(state, |values| Ok(self.cells.value(values, literal)))
+    }
+
+    /// A copy of an attribute's current value, by its dotted name.
+    pub fn attribute(&self, state: &State, name: &str) -> Result<Value> {
+        let (object, last) = self.owner(name)?;
+        let (index, _) = self.field(object, last).ok_or_else(|| invalid!("the model has no attribute {name:?}"))?;
+        self.read(state, |values| match self.cells.value(values, &Literal::Cell(object)) {
+            Value::Object(object) => Ok(object.fields.read()[index].clone()),
+            other => Err(other.is_not("an object")),
+        })
+    }
+
+    fn read(&self, state: &State, read: impl FnOnce(&[Value]) -> Result<Value>) -> Result<Value> {
+        let values = state.values.lock();
+        let mut value = read(&values)?;
+        self.prepare(|cx| results::detach(cx, &mut value, false))?;
+        Ok(value)
+    }
+
+    /// Runs a method on all its arguments but `self`. A call that fails keeps the writes that it made.
+    pub fn call(
+        &self,
+        state: &State,
+        method: Method,
+        arguments: Vec<Value>,
+        limits: Limits,
+        profile: Option<&mut Profile>,
+    ) -> Result<Value> {
+        self.call_then(state, method, arguments, limits, profile, |result| result)
+    }
+
+    /// As [`call`](Self::call), and `finish` runs before another call can use the state. Loans must end there.
+    pub fn call_then<R>(
+        &self,
+        state: &State,
+        method: Method,
+        arguments: Vec<Value>,
+        limits: Limits,
+        profile: Option<&mut Profile>,
+        finish: impl FnOnce(Result<Value>) -> R,
+    ) -> R {
+        let values = self.is_stateful.then(|| state.values.lock());
+        let run = || {
+            let wanted = self.program().functions[method.function.index()].parameters.len() - 1;
+            ensure!(arguments.len() == wanted, "the method takes {wanted} arguments, not {}", arguments.len());
+            ensure!(Arc::ptr_eq(&state.cells, &self.cells), "the state belongs to another model");
+            let plan = self.prepare(|cx| self.plans.plan(cx, &self.cells, method, &arguments))?;
+            self.with_context(&state.random, limits, |cx| {
+                with_memory_limit(limits.memory, || {
+                    let values = values.as_ref().map_or(&[][..], |values| values);
+                    let mut result = plan.run(cx, &self.cells, values, arguments, profile)?;
+                    results::detach(cx, &mut result, plan.changes_layout).map(|()| result)
+                })
+            })
+        };
+        finish(run())
+    }
+
+    /// The optimized graph that a call with these arguments runs.
+    pub fn plan_text(&self, method: Method, arguments: &[Value]) -> Result<String> {
+        self.prepare(|cx| Ok(self.plans.graph(cx, &self.cells, method, arguments)?.to_string()))
+    }
+}

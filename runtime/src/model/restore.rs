@@ -1,0 +1,83 @@
+//! Finishes loading: runs the `__setstate__` methods that a loader left, and keeps the objects that they make.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+use unjit_cpu::Threads;
+use unjit_graph::{Block, CellId, Literal, Op, Program};
+
+use super::{Cells, Method, Model, Options, Saved};
+use crate::{Limits, Result};
+
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// Each of `restores` is an object and its saved state. Afterwards the program has no `__setstate__` methods.
+pub fn restore(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<()> {
+    let restored = if restores.is_empty() { None } else { Some(run_all(program, restores)?) };
+    for class in &mut program.classes {
+        if let Some(function) = class.methods.shift_remove("__setstate__") {
+            // The body goes too, or the fields that it sets would count as rebound.
+            let graph = &mut program.functions[function.index()].graph;
+            let parameters: Vec<_> = (0..graph.body.parameters.len()).map(unjit_graph::ValueId::new).collect();
+            graph.value_count = parameters.len();
+            graph.body = Block { results: parameters[..1].to_vec(), parameters, nodes: Vec::new() };
+        }
+    }
+    let Some((old, Saved { heap, items })) = restored else { return Ok(()) };
+    let new: FxHashMap<_, _> = old.into_iter().zip(items).collect();
+    for_each_named_cell(program, &mut |cell| {
+        if let Some(Literal::Cell(renamed)) = new.get(cell) {
+            *cell = *renamed;
+        }
+    });
+    program.heap = heap;
+    program.verify().map_err(|fault| invalid!("__setstate__ made values that cannot be saved: {fault}"))
+}
+
+/// Returns the cells that the program names, and their values afterwards.
+fn run_all(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<(Vec<CellId>, Saved)> {
+    let cells = Cells::all_state(Arc::new(program.clone()));
+    let model = Model::with_cells(cells, Options { threads: Threads::ONE, optimize: false });
+    let (state, limits) =
+        (model.new_state()?, Limits { deadline: Some(Instant::now() + TIME_LIMIT), ..Limits::default() });
+    for (object, saved) in restores {
+        let function = program.object(*object).and_then(|(class, _)| class.methods.get("__setstate__"));
+        let function = *function.ok_or_else(|| invalid!("an object has saved state and no __setstate__"))?;
+        let saved = model.cells.value(&state.values.lock(), saved);
+        model.call(&state, Method { object: *object, function }, vec![saved], limits, None)?;
+    }
+    let mut named = Vec::new();
+    for_each_named_cell(program, &mut |cell| named.push(*cell));
+    let values: Vec<_> =
+        named.iter().map(|&cell| model.cells.value(&state.values.lock(), &Literal::Cell(cell))).collect();
+    Ok((named, Saved::of(&values)?))
+}
+
+/// Visits the top module, and each cell that the code names.
+fn for_each_named_cell(program: &mut Program, visit: &mut dyn FnMut(&mut CellId)) {
+    fn in_literal(literal: &mut Literal, visit: &mut dyn FnMut(&mut CellId)) {
+        match literal {
+            Literal::Cell(cell) => visit(cell),
+            Literal::Tuple(items) => items.iter_mut().for_each(|item| in_literal(item, visit)),
+            _ => {}
+        }
+    }
+    fn in_block(block: &mut Block, visit: &mut dyn FnMut(&mut CellId)) {
+        for node in &mut block.nodes {
+            if let Op::Constant(literal) = &mut node.op {
+                in_literal(literal, visit);
+            }
+            node.blocks.iter_mut().for_each(|nested| in_block(nested, visit));
+        }
+    }
+    visit(&mut program.root);
+    for function in &mut program.functions {
+        function
+            .parameters
+            .iter_mut()
+            .filter_map(|parameter| parameter.default.as_mut())
+            .for_each(|default| in_literal(default, visit));
+        in_block(&mut function.graph.body, visit);
+    }
+}
