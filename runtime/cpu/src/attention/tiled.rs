@@ -6,7 +6,7 @@
 use std::f32::consts::LOG2_E;
 use std::ops::Range;
 
-use super::product::{Left, ROW_GROUP, multiply};
+use super::product::{Left, WIDE, multiply};
 use super::{Attention, Rows, Task};
 use crate::math::exp2_nonpositive;
 use crate::scratch::Scratch;
@@ -14,9 +14,9 @@ use crate::simd::{Floats, Ints, MAX_LANES, Simd};
 use crate::softmax::Softmax;
 
 /// The most vectors of queries in a tile.
-const TILE_VECTORS: usize = 3;
+const TILE_VECTORS: usize = 4;
 /// The most keys in a tile.
-const TILE_KEYS: usize = 128;
+const TILE_KEYS: usize = 96;
 /// From this many tiles of queries on, it pays to gather a head's keys and values from between those of the others.
 const GATHER_TILES: usize = 4;
 
@@ -39,11 +39,12 @@ struct Tile<'a> {
 pub(super) fn attend<S: Simd>(s: S, mut task: Task) {
     let Attention { key_width, value_width, .. } = *task.attention;
     let mut vectors = task.queries.len().div_ceil(S::LANES);
-    let tiles = vectors.div_ceil(TILE_VECTORS);
+    let tile_vectors = if S::REGISTERS >= 32 { TILE_VECTORS } else { TILE_VECTORS / 2 };
+    let tiles = vectors.div_ceil(tile_vectors);
     let gathered_keys = if tiles >= GATHER_TILES { task.visible_keys(task.queries.end) } else { 0 };
 
-    let rows = [key_width, TILE_KEYS, value_width].map(|rows| rows.next_multiple_of(MAX_LANES.max(ROW_GROUP)));
-    let [queries, scores, sums] = rows.map(|rows| rows * TILE_VECTORS * S::LANES);
+    let rows = [key_width, TILE_KEYS, value_width].map(|rows| rows + WIDE.max(S::LANES));
+    let [queries, scores, sums] = rows.map(|rows| rows * tile_vectors * S::LANES);
     let mut scratch = Scratch::<f32>::new(queries + scores + sums + gathered_keys * (key_width + value_width));
     let (queries, rest) = scratch.split_at_mut(queries);
     let (scores, rest) = rest.split_at_mut(scores);
@@ -59,8 +60,9 @@ pub(super) fn attend<S: Simd>(s: S, mut task: Task) {
         (start, vectors) = (queries.end, vectors - count);
         match count {
             1 => tile.attend::<S, 1>(s, &mut task, queries),
-            2 => tile.attend::<S, 2>(s, &mut task, queries),
-            _ => tile.attend::<S, TILE_VECTORS>(s, &mut task, queries),
+            3 if S::REGISTERS >= 32 => tile.attend::<S, 3>(s, &mut task, queries),
+            4 if S::REGISTERS >= 32 => tile.attend::<S, 4>(s, &mut task, queries),
+            _ => tile.attend::<S, 2>(s, &mut task, queries),
         }
     }
 }
@@ -88,7 +90,7 @@ impl Tile<'_> {
 
         let mut softmax = RunningSoftmax { peaks: [s.splat(f32::NEG_INFINITY); N], totals: [s.zero(); N] };
         let visible = task.visible_keys(queries.end);
-        let step = visible.div_ceil(visible.div_ceil(TILE_KEYS)).next_multiple_of(ROW_GROUP);
+        let step = visible.div_ceil(visible.div_ceil(TILE_KEYS)).next_multiple_of(WIDE);
         for first in (0..visible).step_by(step) {
             let keys = first..visible.min(first + step);
             let (data, row_stride) = (&self.key.data[first * self.key.stride..], self.key.stride);
