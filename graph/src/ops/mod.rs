@@ -3,12 +3,15 @@
 #[macro_use]
 mod family;
 
+mod attention;
 mod container;
 mod dense;
 mod elementwise;
+mod norm;
 mod op;
 mod pool;
 mod reduce;
+mod rnn;
 mod scalar;
 mod spectral;
 mod tensor;
@@ -19,11 +22,14 @@ pub use family::{Effect, Signature};
 pub use op::Op;
 
 families! {
+    Attention(attention::AttentionOp),
     Container(container::ContainerOp),
     Dense(dense::DenseOp),
     Elementwise(elementwise::ElementwiseOp),
     Pool(pool::PoolOp),
+    Norm(norm::NormOp),
     Reduce(reduce::ReduceOp),
+    Rnn(rnn::RnnOp),
     Scalar(scalar::ScalarOp),
     Spectral(spectral::SpectralOp),
     Tensor(tensor::TensorOp),

@@ -19,26 +19,32 @@ macro_rules! families {
     };
 }
 
+mod attention;
 mod containers;
 mod dense;
 mod elementwise;
 mod language;
+mod norm;
 mod numbers;
 mod pooling;
 mod reductions;
+mod rnn;
 mod spectral;
 mod strings;
 mod tensors;
 mod views;
 
 families! {
+    attention,
     containers,
     dense,
     elementwise,
     language,
+    norm,
     numbers,
     pooling,
     reductions,
+    rnn,
     spectral,
     strings,
     tensors,

@@ -1,10 +1,13 @@
 //! The kernels that a device provides, a trait for each family. Ops check their arguments before they call one.
 
+mod attention;
 mod copy;
 mod dense;
 mod map;
 mod pool;
+mod norm;
 mod reduce;
+mod rnn;
 mod spectral;
 
 macro_rules! backend {
@@ -18,10 +21,13 @@ macro_rules! backend {
 }
 
 backend! {
+    attention::AttentionKernels,
     copy::CopyKernels,
     dense::DenseKernels,
     map::MapKernels,
     pool::PoolKernels,
+    norm::NormKernels,
     reduce::ReduceKernels,
+    rnn::RnnKernels,
     spectral::SpectralKernels,
 }

@@ -1,10 +1,13 @@
 //! The CPU back end: kernels on strided tensors of every dtype. The float32 and int8 ones call into `unjit_cpu`.
 
+mod attention;
 mod copy;
 pub(crate) mod dense;
 pub(crate) mod map;
 mod pool;
+mod norm;
 mod reduce;
+mod rnn;
 pub(crate) mod spectral;
 pub(crate) mod walk;
 

@@ -1,6 +1,7 @@
 //! What each primitive does. An op checks its arguments, then composes other ops or calls a kernel of the back end.
 
 mod args;
+pub(crate) mod attention;
 mod container;
 mod copy;
 pub(crate) mod dense;
@@ -8,7 +9,9 @@ mod dispatch;
 mod elementwise;
 mod math;
 pub(crate) mod pool;
+pub(crate) mod norm;
 mod reduce;
+pub(crate) mod rnn;
 pub(crate) mod scalar;
 pub(crate) mod spectral;
 mod str_methods;
@@ -24,11 +27,14 @@ use crate::{Context, Result, Value};
 
 fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
     match op {
+        Primitive::Attention(op) => attention::run(cx, op, args),
         Primitive::Container(op) => container::run(cx, op, args),
         Primitive::Dense(op) => dense::run(cx, op, args),
         Primitive::Elementwise(op) => elementwise::run(cx, op, args),
         Primitive::Pool(op) => pool::run(cx, op, args),
+        Primitive::Norm(op) => norm::run(cx, op, args),
         Primitive::Reduce(op) => reduce::run(cx, op, args),
+        Primitive::Rnn(op) => rnn::run(cx, op, args),
         Primitive::Scalar(op) => scalar::run(cx, op, args),
         Primitive::Spectral(op) => spectral::run(cx, op, args),
         Primitive::Tensor(op) => tensor::run(cx, op, args),

@@ -11,11 +11,11 @@ use crate::{Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor
 pub(super) fn run(cx: &Context, op: TensorOp, args: Args) -> Result<Value> {
     let x = || args.get::<&Tensor>(0);
     Ok(match op {
-        TensorOp::Rank => x()?.rank().into(),
+        TensorOp::Rank => padded_or_plain(args.get(0)?)?.rank().into(),
         TensorOp::Size => x()?.size(args.get(1)?)?.into(),
         TensorOp::Sizes => x()?.sizes().into(),
         TensorOp::Numel => x()?.numel().into(),
-        TensorOp::DType => x()?.dtype().into(),
+        TensorOp::DType => padded_or_plain(args.get(0)?)?.dtype().into(),
         TensorOp::Strides => x()?.strides().into(),
         TensorOp::StorageOffset => x()?.offset().into(),
         TensorOp::IsContiguous => is_in_format(x()?, args.get(1)?).into(),
@@ -33,6 +33,11 @@ pub(super) fn run(cx: &Context, op: TensorOp, args: Args) -> Result<Value> {
         TensorOp::WriteOut => args.call(cx, write_out)?,
         TensorOp::SetView => x()?.set_view(args.get(1)?)?.into(),
     })
+}
+
+/// A nested tensor is a tuple that starts with its padded form, which has its rank and its dtype.
+fn padded_or_plain(x: &Value) -> Result<&Tensor> {
+    if let Value::Tuple(parts) = x { parts.first().unwrap_or(x).get() } else { x.get() }
 }
 
 /// `torch.result_type`: a 0-d tensor, and after it a number, counts only if it is of a higher kind than the others.
