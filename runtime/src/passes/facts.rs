@@ -1,10 +1,10 @@
 //! What is known about a value before a call. Any of it may be unknown, which costs speed and never correctness.
 
-use unjit_graph::ops::{ContainerOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::ops::{ContainerOp, DenseOp, ElementwiseOp, PoolOp, ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Effect, Primitive};
 
-use crate::Value;
 use crate::ir::Op;
+use crate::{Tensor, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Fact {
@@ -70,7 +70,7 @@ pub(super) type Input<'a> = (Fact, Option<&'a Value>);
 
 /// Whether the op's result has the same strides whatever its inputs' are.
 pub(super) fn has_own_layout(op: &Op) -> bool {
-    op.is(ViewOp::Contiguous) || op.is(TensorOp::Sizes)
+    op.is(ViewOp::Contiguous) || op.is(TensorOp::Sizes) || op.is(DenseOp::Linear)
 }
 
 /// The fact of an op's result, given that the op succeeds.
@@ -96,16 +96,43 @@ pub(super) fn infer(op: &Op, inputs: &[Input]) -> Fact {
         Primitive::Tensor(TensorOp::Sizes) => first.rank().map_or(Fact::Something, |length| Fact::Sequence { length }),
         Primitive::Tensor(TensorOp::Clone) => Fact::Tensor { dtype: first.dtype(), rank: first.rank() },
         Primitive::View(op) => of_view(op, inputs),
-        Primitive::Elementwise(_) => {
-            let rank = |input: &Input| match input.0 {
-                Fact::None | Fact::Int | Fact::OtherNumber => Some(0),
-                fact => fact.rank(),
-            };
-            Fact::Tensor { dtype: None, rank: inputs.iter().try_fold(0, |most, input| Some(most.max(rank(input)?))) }
+        Primitive::Elementwise(op) => of_elementwise(op, inputs),
+        // These take an input with or without a batch, and weights of its dtype.
+        Primitive::Dense(DenseOp::Linear | DenseOp::Convolution | DenseOp::TransposedConvolution) => {
+            Fact::Tensor { dtype: inputs[1].0.dtype().filter(|dtype| !dtype.is_quantized()), rank: first.rank() }
+        }
+        Primitive::Dense(DenseOp::MatMul) => {
+            let ranks = first.rank().zip(inputs[1].0.rank()).filter(|(a, b)| *a.min(b) >= 2);
+            Fact::Tensor { dtype: first.dtype(), rank: ranks.map(|(a, b)| a.max(b)) }
+        }
+        Primitive::Dense(DenseOp::BatchNorm)
+        | Primitive::Pool(PoolOp::Max | PoolOp::Average | PoolOp::AdaptiveAverage) => {
+            Fact::Tensor { dtype: first.dtype(), rank: first.rank() }
         }
         _ if op.signature().effect == Effect::Plain => Fact::Something,
         _ => Fact::Unknown,
     }
+}
+
+fn of_elementwise(op: ElementwiseOp, inputs: &[Input]) -> Fact {
+    let rank = |input: &Input| match input.0 {
+        Fact::None | Fact::Int | Fact::OtherNumber => Some(0),
+        fact => fact.rank(),
+    };
+    // A stand-in of each input's type is enough to ask the op itself.
+    let stand_in = |&(fact, constant): &Input| match (fact, constant) {
+        (Fact::Tensor { dtype, rank }, _) => {
+            Tensor::scalar(1, dtype.filter(|d| !d.is_quantized())?).ok()?.view(&vec![1; rank?]).ok().map(Value::from)
+        }
+        (Fact::Int, None) => Some(Value::Int(1)),
+        _ => constant.cloned(),
+    };
+    let dtype = inputs
+        .iter()
+        .map(stand_in)
+        .collect::<Option<Vec<_>>>()
+        .and_then(|values| crate::with_host(|cx| cx.op(op, &values)).ok()?.as_tensor().map(Tensor::dtype));
+    Fact::Tensor { dtype, rank: inputs.iter().try_fold(0, |most, input| Some(most.max(rank(input)?))) }
 }
 
 fn of_view(op: ViewOp, inputs: &[Input]) -> Fact {
