@@ -146,8 +146,8 @@ struct ValueWriter {
   }
 
   Text tensor(const at::Tensor& lazy) {
-    TORCH_CHECK(lazy.layout() == at::kStrided && !lazy.is_nested(), "it holds a sparse or nested tensor");
-    at::Tensor t = lazy.resolve_conj().resolve_neg();
+    at::Tensor t = lazy.is_mkldnn() ? lazy.to_dense() : lazy.resolve_conj().resolve_neg();
+    TORCH_CHECK(t.layout() == at::kStrided && !t.is_nested(), "it holds a sparse or nested tensor");
     auto [entry, is_new] = storage_ids.emplace(t.storage().unsafeGetStorageImpl(), storages.size());
     if (is_new) storages.push_back(t.storage());
     return json::object({{"storage", json::integer(entry->second)},

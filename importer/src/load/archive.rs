@@ -8,7 +8,7 @@ use unjit_graph::DType;
 use zip::ZipArchive;
 
 use super::error::{LoadError, Result, damaged};
-use super::pickle::{Id, Pickle, Value};
+use super::pickle::{Id, Pickle};
 use super::{File, identify, limits};
 
 /// Every record of an archive. Their checksums are right, and each storage is as long as its pickle says.
@@ -87,6 +87,10 @@ impl Archive {
         Ok(archive)
     }
 
+    pub fn records(&self) -> &IndexMap<String, Bytes> {
+        &self.records
+    }
+
     pub fn record(&self, name: &str) -> Option<&Bytes> {
         self.records.get(name)
     }
@@ -106,7 +110,7 @@ impl Archive {
     /// The dtype, the record's name and the bytes of the storage that a pickle's persistent id names.
     pub fn storage(&self, folder: &str, pickle: &Pickle, id: Id) -> Result<(DType, String, &Bytes)> {
         let &[_, class, key, _, count, ..] = pickle.items(id)? else { return Err(damaged("a storage has no size")) };
-        let Value::Global(class) = &pickle[class] else { return Err(damaged("a storage has no type")) };
+        let class = pickle.global(class)?;
         let dtype = storage_dtype(class).ok_or_else(|| LoadError::Unsupported(format!("tensors in a {class:?}")))?;
         let name = format!("{folder}/{}", pickle.str(key)?);
         let bytes = self.record(&name).ok_or_else(|| damaged(format!("the storage {name:?} is missing")))?;

@@ -1,5 +1,6 @@
 //! What keeps a damaged or hostile file from using up the stack, the memory or the day. `docs/loaders.md` lists them.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 pub use unjit_graph::MAX_NESTING;
@@ -10,6 +11,9 @@ use super::error::{LoadError, Result};
 pub const DEADLINE: Duration = Duration::from_secs(120);
 /// In one pickle.
 pub const MAX_PICKLED_VALUES: usize = 20_000_000;
+const MAX_NODES: usize = 2_000_000;
+/// Tensors' elements are not counted.
+const MAX_DECODED_BYTES: usize = 1 << 30;
 
 /// The most bytes that an archive of this length may unpack to.
 pub fn max_unpacked(length: u64) -> u64 {
@@ -29,4 +33,29 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Resu
         let thread = std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, work)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// What the native loader may still make of one file. Types and tuples are copied wherever they are used, so a small
+/// file could otherwise ask for any amount.
+#[derive(Default)]
+pub struct Budget {
+    bytes: Cell<usize>,
+    nodes: Cell<usize>,
+}
+
+impl Budget {
+    pub fn spend(&self, bytes: usize) -> Result<()> {
+        self.bytes.set(self.bytes.get().saturating_add(bytes));
+        if self.bytes.get() > MAX_DECODED_BYTES {
+            return Err(LoadError::OverLimit(format!("its code and attributes take over {MAX_DECODED_BYTES} bytes")));
+        }
+        Ok(())
+    }
+
+    pub fn spend_node(&self) -> Result<()> {
+        if self.nodes.replace(self.nodes.get() + 1) >= MAX_NODES {
+            return Err(LoadError::OverLimit(format!("its code has more than {MAX_NODES} nodes")));
+        }
+        Ok(())
+    }
 }

@@ -101,6 +101,10 @@ impl Pickle {
         if let Value::Str(text) = &self[id] { Ok(text) } else { Err(misplaced("a string")) }
     }
 
+    pub fn global(&self, id: Id) -> Result<&str> {
+        if let Value::Global(name) = &self[id] { Ok(name) } else { Err(misplaced("a name")) }
+    }
+
     pub fn int(&self, id: Id) -> Result<i64> {
         if let Value::Int(int) = self[id] { Ok(int) } else { Err(misplaced("an int")) }
     }
