@@ -3,10 +3,13 @@
 #[macro_use]
 mod family;
 
+mod arrange;
 mod attention;
 mod container;
 mod dense;
 mod elementwise;
+mod factory;
+mod index;
 mod norm;
 mod op;
 mod pool;
@@ -23,9 +26,12 @@ pub use op::Op;
 
 families! {
     Attention(attention::AttentionOp),
+    Arrange(arrange::ArrangeOp),
     Container(container::ContainerOp),
     Dense(dense::DenseOp),
     Elementwise(elementwise::ElementwiseOp),
+    Factory(factory::FactoryOp),
+    Index(index::IndexOp),
     Pool(pool::PoolOp),
     Norm(norm::NormOp),
     Reduce(reduce::ReduceOp),

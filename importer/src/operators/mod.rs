@@ -19,10 +19,14 @@ macro_rules! families {
     };
 }
 
+mod arranging;
 mod attention;
 mod containers;
 mod dense;
+mod dropout;
 mod elementwise;
+mod factories;
+mod indexing;
 mod language;
 mod norm;
 mod numbers;
@@ -36,9 +40,13 @@ mod views;
 
 families! {
     attention,
+    arranging,
     containers,
     dense,
+    dropout,
     elementwise,
+    factories,
+    indexing,
     language,
     norm,
     numbers,

@@ -3,9 +3,10 @@
 mod attention;
 mod copy;
 mod dense;
+mod index;
 mod map;
-mod pool;
 mod norm;
+mod pool;
 mod reduce;
 mod rnn;
 mod spectral;
@@ -24,6 +25,7 @@ backend! {
     attention::AttentionKernels,
     copy::CopyKernels,
     dense::DenseKernels,
+    index::IndexKernels,
     map::MapKernels,
     pool::PoolKernels,
     norm::NormKernels,

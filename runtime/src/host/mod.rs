@@ -3,9 +3,10 @@
 mod attention;
 mod copy;
 pub(crate) mod dense;
+mod index;
 pub(crate) mod map;
-mod pool;
 mod norm;
+mod pool;
 mod reduce;
 mod rnn;
 pub(crate) mod spectral;

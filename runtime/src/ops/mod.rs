@@ -1,15 +1,18 @@
 //! What each primitive does. An op checks its arguments, then composes other ops or calls a kernel of the back end.
 
 mod args;
+mod arrange;
 pub(crate) mod attention;
 mod container;
 mod copy;
 pub(crate) mod dense;
 mod dispatch;
 mod elementwise;
+mod factory;
+mod index;
 mod math;
-pub(crate) mod pool;
 pub(crate) mod norm;
+pub(crate) mod pool;
 mod reduce;
 pub(crate) mod rnn;
 pub(crate) mod scalar;
@@ -28,9 +31,12 @@ use crate::{Context, Result, Value};
 fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
     match op {
         Primitive::Attention(op) => attention::run(cx, op, args),
+        Primitive::Arrange(op) => arrange::run(cx, op, args),
         Primitive::Container(op) => container::run(cx, op, args),
         Primitive::Dense(op) => dense::run(cx, op, args),
         Primitive::Elementwise(op) => elementwise::run(cx, op, args),
+        Primitive::Factory(op) => factory::run(cx, op, args),
+        Primitive::Index(op) => index::run(cx, op, args),
         Primitive::Pool(op) => pool::run(cx, op, args),
         Primitive::Norm(op) => norm::run(cx, op, args),
         Primitive::Reduce(op) => reduce::run(cx, op, args),

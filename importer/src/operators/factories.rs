@@ -1,0 +1,70 @@
+//! Tensors made from numbers.
+
+use unjit_graph::ops::{ElementwiseOp, FactoryOp, IndexOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::{DType, Type};
+
+use super::Table;
+use crate::convert::{Builder, Var};
+
+/// The int64 vector of 0 to `length - 1`.
+pub(super) fn count_to<'b>(b: &'b Builder, length: Var<'b>) -> Var<'b> {
+    b.op(FactoryOp::Range, (0, length, 1, (), false))
+}
+
+/// The mask of the elements whose column less their row compares with `offset` as `comparison` says.
+pub(super) fn band<'b>(b: &'b Builder, sizes: [Var<'b>; 2], comparison: ElementwiseOp, offset: Var<'b>) -> Var<'b> {
+    let [rows, columns] = sizes.map(|size| count_to(b, size));
+    (columns - rows.op(ViewOp::Unsqueeze, 1)).op(comparison, offset)
+}
+
+pub(super) fn dtype_or<'b>(b: &'b Builder, default: DType) -> Var<'b> {
+    b.arg("dtype").or_else(|| b.constant(default))
+}
+
+pub(super) fn register(t: &mut Table) {
+    use FactoryOp::*;
+    // Empty tensors hold zeros, so that no result depends on what memory held before.
+    for (name, value) in [("zeros empty.memory_format _efficientzerotensor", 0), ("ones", 1)] {
+        t.row(name, move |b| b.op(Full, (b.at(0), value, dtype_or(b, DType::F32), b.arg_or("memory_format", ()))));
+    }
+    t.direct("full", Full, "size fill_value dtype None");
+    t.row("scalar_tensor", |b| b.op(Full, (b.list(Vec::new()), b.at(0), dtype_or(b, DType::F32), ())));
+    t.direct("zeros_like empty_like full_like", FullLike, "self fill_value|0 dtype memory_format");
+    t.direct("ones_like", FullLike, "self 1 dtype memory_format");
+    for (name, value) in [("new_zeros new_empty new_full", 0), ("new_ones", 1)] {
+        t.row(name, move |b| {
+            let dtype = b.arg("dtype").or_else(|| b.at(0).apply(TensorOp::DType));
+            b.op(Full, (b.arg("size"), b.arg_or("fill_value", value), dtype, ()))
+        });
+    }
+
+    t.direct("arange arange.{start,start_step}", Range, "start|0 end step|1 dtype False");
+    t.direct("range range.step", Range, "start end step|1 dtype True");
+    t.row("_dim_arange", |b| count_to(b, b.op(TensorOp::Size, b.rest(0))));
+    for name in ["linspace", "logspace"] {
+        t.row(&format!("{name} {name}.{{Tensor_Tensor,Tensor_Scalar,Scalar_Tensor}}"), |b| {
+            let is_tensor = |index: usize| b.schema.arguments[index].ty == Type::Tensor;
+            let [start, end] = [0, 1].map(|at| if is_tensor(at) { b.at(at).apply(TensorOp::Item) } else { b.at(at) });
+            b.op(Spaced, (start, end, b.arg("steps"), b.arg_or("base", ()), b.arg("dtype")))
+        });
+    }
+
+    t.row("eye eye.m", |b| {
+        let mask = band(b, [b.arg("n"), b.arg("m|n")], ElementwiseOp::Equal, b.constant(0));
+        mask.op(ViewOp::To, dtype_or(b, DType::F32))
+    });
+    for (name, inside) in [("tril_indices", ElementwiseOp::LessEqual), ("triu_indices", ElementwiseOp::GreaterEqual)] {
+        t.row(name, move |b| {
+            let pairs = band(b, b.args("row col"), inside, b.arg("offset")).apply(IndexOp::Nonzero);
+            pairs.op(ViewOp::Transpose, (0, 1)).op(ViewOp::To, b.arg("dtype")).op(TensorOp::Clone, 0)
+        });
+    }
+    t.row("one_hot", |b| {
+        let [x, classes] = b.args("self num_classes");
+        let classes =
+            b.when(classes.equals(-1), || b.call("max", x).apply(TensorOp::Item).op(ScalarOp::Add, 1), || classes);
+        let index = x.op(ViewOp::Unsqueeze, -1);
+        let zeros = index.op(ElementwiseOp::Less, count_to(b, classes)).op(FullLike, (0, DType::I64, 0));
+        zeros.op(IndexOp::Scatter, (-1, index, 1, (), true))
+    });
+}

@@ -1,0 +1,128 @@
+//! Reads and writes at places that tensors name.
+
+use unjit_graph::DType;
+use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, IndexOp, ScalarOp, TensorOp, ViewOp};
+
+use super::Table;
+use crate::convert::{Builder, Operands, Var};
+
+fn flat(x: Var) -> Var {
+    x.op(ViewOp::Flatten, (0, -1))
+}
+
+fn sizes(x: Var) -> Var {
+    x.apply(TensorOp::Sizes)
+}
+
+/// `x` broadcast against `other` in every dimension but `dim`.
+fn spread<'b>(x: Var<'b>, other: Var<'b>, dim: Var<'b>) -> Var<'b> {
+    let across = sizes(other);
+    across.op(ContainerOp::SetItem, (dim, 1));
+    x.op(ViewOp::Expand, across.op(TensorOp::BroadcastSizes, sizes(x)))
+}
+
+/// Stores with the first op, or with the second if the operator works in place.
+fn store<'b>(b: &'b Builder, [pure, in_place]: [IndexOp; 2], arguments: impl Operands) -> Var<'b> {
+    if !b.schema.arguments[0].is_written {
+        return b.at(0).op(pure, arguments);
+    }
+    b.at(0).op(in_place, arguments);
+    b.at(0)
+}
+
+/// Registers overloads together with their in-place forms, which have the same names but for an underscore.
+fn both(t: &mut Table, overloads: &str, converter: for<'b> fn(&'b Builder<'b>) -> Var<'b>) {
+    for overload in overloads.split_whitespace() {
+        let (name, overloads) = overload.split_at(overload.find('.').unwrap_or(overload.len()));
+        t.row(&format!("{overload} {name}_{overloads}"), converter);
+    }
+}
+
+pub(super) fn register(t: &mut Table) {
+    use IndexOp::*;
+    const PUT: [IndexOp; 2] = [IndexPut, IndexPutInPlace];
+    const UPDATE: [IndexOp; 2] = [IndexUpdate, IndexUpdateInPlace];
+
+    t.direct("index.{Tensor,Tensor_hacked_twin} _unsafe_index.{Tensor,Tensor_hacked_twin}", Index, "self indices");
+    t.direct("index_select", IndexSelect, "self dim index");
+    t.row("embedding", |b| {
+        b.ignore("padding_idx scale_grad_by_freq sparse");
+        b.at(0).op(Embedding, b.at(1))
+    });
+    t.row("gather", |b| {
+        b.ignore("sparse_grad");
+        b.at(0).op(Gather, (b.arg("dim"), b.arg("index")))
+    });
+    t.row("take", |b| flat(b.at(0)).op(Index, [b.at(1)]));
+    t.row("take_along_dim", |b| {
+        let [x, index, dim] = b.args("self indices dim");
+        let along = || {
+            let size = x.op(TensorOp::Size, dim);
+            let index = index + index.op(ElementwiseOp::Less, 0) * size;
+            spread(x, index, dim).op(Gather, (dim, spread(index, x, dim)))
+        };
+        b.when(dim.is_none(), || flat(x).op(Gather, (0, flat(index))), along)
+    });
+    t.row("masked_select", |b| {
+        let [x, mask] = b.call("broadcast_tensors", [b.at(0), b.at(1)]).unpack();
+        x.op(Index, [mask])
+    });
+
+    let index_put: for<'b> fn(&'b Builder<'b>) -> Var<'b> = |b| {
+        b.ignore("unsafe");
+        store(b, PUT, &b.args::<3>("indices values accumulate")[..])
+    };
+    both(t, "index_put index_put.hacked_twin _index_put_impl", index_put);
+    t.row("_index_put_impl_.hacked_twin _unsafe_index_put _unsafe_index_put.hacked_twin", index_put);
+    both(t, "index_copy index_fill.{int_Scalar,int_Tensor} index_reduce", |b| {
+        let (reduction, include_self) = (b.arg_or("reduce", ()), b.arg_or("include_self", true));
+        store(b, UPDATE, (b.at(1), b.at(2), b.at(3), reduction, include_self))
+    });
+    both(t, "index_add", |b| {
+        let [source, alpha] = b.args("source alpha");
+        let scaled = || (source * alpha).op(ViewOp::To, source.apply(TensorOp::DType));
+        store(b, UPDATE, (b.at(1), b.at(2), b.when(alpha.equals(1), || source, scaled), "sum", true))
+    });
+    both(t, "scatter.{src,value,reduce,value_reduce} scatter_reduce.two", |b| {
+        let (reduction, include_self) = (b.arg_or("reduce", ()), b.arg_or("include_self", true));
+        store(b, [Scatter, ScatterInPlace], (b.at(1), b.at(2), b.at(3), reduction, include_self))
+    });
+    both(t, "scatter_add", |b| store(b, [Scatter, ScatterInPlace], (b.at(1), b.at(2), b.at(3), "sum", true)));
+    t.row("put", |b| {
+        let [x, index, source, accumulate] = b.args("self index source accumulate");
+        flat(x).op(IndexPut, ([flat(index)], flat(source), accumulate)).op(ViewOp::View, sizes(x))
+    });
+    t.row("masked_scatter", |b| {
+        let [x, mask] = b.call("broadcast_tensors", [b.at(0), b.at(1)]).unpack();
+        let places = flat(mask).apply(Nonzero).op(ViewOp::Select, (1, 0));
+        let source = flat(b.arg("source")).op(ViewOp::Narrow, (0, 0, places.op(TensorOp::Size, 0)));
+        flat(x).op(IndexPut, ([places], source, false)).op(ViewOp::View, sizes(x))
+    });
+
+    t.direct("nonzero argwhere", Nonzero, "self");
+    t.row("nonzero_numpy where", |b| b.call("atleast_1d", b.at(0)).apply(Nonzero).op(ViewOp::Unbind, 1));
+    t.row("nonzero_static", |b| {
+        let found = b.at(0).apply(Nonzero);
+        let missing = b.arg("size").op(ScalarOp::Sub, found.op(TensorOp::Size, 0));
+        found.op(ArrangeOp::Pad, (b.list((0, 0, 0, missing)), "constant", b.arg("fill_value")))
+    });
+
+    t.row("embedding_bag embedding_bag.padding_idx _embedding_bag _embedding_bag_forward_only", |b| {
+        b.ignore("scale_grad_by_freq sparse");
+        let mut padding = b.arg_or("padding_idx", ());
+        if b.schema.name.starts_with("aten::_") {
+            padding = b.when(padding.op(ScalarOp::Less, 0), || b.constant(()), || padding);
+        }
+        let arguments = b.args::<6>("weight indices offsets mode per_sample_weights include_last_offset");
+        b.op(EmbeddingBag, [&arguments[..], &[padding]].concat())
+    });
+    t.row("embedding_renorm", |b| {
+        let [weight, indices, most, order] = b.args("self indices max_norm norm_type");
+        let indices = [flat(indices).op(ViewOp::To, DType::I64)];
+        let rows = weight.op(Index, indices);
+        let norms = b.call("linalg_vector_norm", (rows, order, [1], true));
+        let shrunk = rows * (b.op(ElementwiseOp::Div, (most, norms + 1e-7)));
+        let rows = norms.op(ElementwiseOp::Greater, most).op(ElementwiseOp::Where, (shrunk, rows));
+        weight.op(IndexPut, (indices, rows, false))
+    });
+}

@@ -1,0 +1,111 @@
+//! Tensors made from numbers.
+
+use num_complex::Complex64;
+use unjit_graph::DType;
+use unjit_graph::ops::FactoryOp;
+
+use super::Args;
+use super::tensor::fill_value;
+use crate::{Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, contiguous_strides};
+
+pub(super) fn run(cx: &Context, op: FactoryOp, args: Args) -> Result<Value> {
+    match op {
+        FactoryOp::Full => args.call(cx, full),
+        FactoryOp::FullLike => args.call(cx, full_like),
+        FactoryOp::Range => args.call(cx, range),
+        FactoryOp::Spaced => args.call(cx, spaced),
+    }
+}
+
+impl Tensor {
+    /// The vector of `element(0)`, `element(1)` and so on.
+    pub(crate) fn from_fn<T: Element>(length: usize, mut element: impl FnMut(usize) -> T) -> Result<Tensor> {
+        let mut buffer = Buffer::<T>::new(&[length])?;
+        buffer.iter_mut().enumerate().for_each(|(at, slot)| *slot = element(at));
+        Tensor::new(buffer, &[length])
+    }
+}
+
+fn filled(cx: &Context, sizes: &[usize], strides: Dims, value: Scalar, dtype: DType) -> Result<Tensor> {
+    ensure!(!dtype.is_quantized(), "a {dtype} tensor needs a scale and a zero point");
+    cx.copy_as(&fill_value(value, dtype)?.expand(sizes)?, dtype, strides)
+}
+
+fn full(
+    cx: &Context,
+    sizes: Dims,
+    value: Scalar,
+    dtype: Option<DType>,
+    format: Option<MemoryFormat>,
+) -> Result<Tensor> {
+    let strides = contiguous_strides(&sizes);
+    let strides = format.map_or(Ok(strides.clone()), |format| format.strides_like(&sizes, &strides))?;
+    filled(cx, &sizes, strides, value, dtype.unwrap_or(value.default_dtype()))
+}
+
+fn full_like(
+    cx: &Context,
+    x: &Tensor,
+    value: Scalar,
+    dtype: Option<DType>,
+    format: Option<MemoryFormat>,
+) -> Result<Tensor> {
+    let strides = format.unwrap_or(MemoryFormat::Preserve).strides_like(x.sizes(), x.strides())?;
+    filled(cx, x.sizes(), strides, value, dtype.unwrap_or(x.dtype()))
+}
+
+fn range(cx: &Context, start: Scalar, end: Scalar, step: Scalar, dtype: Option<DType>, closed: bool) -> Result<Tensor> {
+    let bounds = [start, end, step];
+    let are_ints = bounds.iter().all(|bound| bound.default_dtype().is_integral());
+    let dtype = dtype.unwrap_or(if are_ints && !closed { DType::I64 } else { DType::F32 });
+    ensure!(dtype != DType::Bool && !dtype.is_complex(), "a range cannot be {dtype}");
+    let ([start, end, step], [first, last, stride]) = (bounds.map(Scalar::to::<f64>), bounds.map(Scalar::to::<i64>));
+    ensure!(start.is_finite() && end.is_finite(), "the range from {start} to {end} is not finite");
+    let advances = (step > 0.0 && end >= start) || (step < 0.0 && end <= start);
+    ensure!(advances && (stride != 0 || dtype != DType::I64), "a step of {step} does not lead from {start} to {end}");
+    let length = match (closed, are_ints) {
+        (true, _) => ((end - start) / step + 1.0) as usize,
+        (false, true) => last.abs_diff(first).div_ceil(stride.unsigned_abs()) as usize,
+        (false, false) => ((end - start) / step).ceil() as usize,
+    };
+    let numbers = if dtype.is_integral() {
+        Tensor::from_fn(length, |at| first.wrapping_add(stride.wrapping_mul(at as i64)))
+    } else {
+        Tensor::from_fn(length, |at| start + step * at as f64)
+    };
+    cx.cast(&numbers?, dtype)
+}
+
+/// The first half counts up from `start` and the second down from `end`, so that both ends are exact.
+fn spaced(
+    cx: &Context,
+    start: Scalar,
+    end: Scalar,
+    steps: usize,
+    base: Option<f64>,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
+    let implied = DType::F32.promote(start.default_dtype()).promote(end.default_dtype());
+    let dtype = dtype.unwrap_or(implied);
+    ensure!(dtype.is_complex() || !implied.is_complex(), "complex bounds do not fit in {dtype}");
+    let narrow = with_element!(dtype, T => (|z| T::from_complex(z).to_complex()) as fn(Complex64) -> Complex64);
+    // PyTorch takes these steps in the result's type, but in double precision for integers and for exponents.
+    let round = |z| if dtype.is_integral() || base.is_some() { z } else { narrow(z) };
+    let (start, end) = (narrow(start.to()), narrow(end.to()));
+    let step = round(round(end - start) / round((steps.saturating_sub(1) as f64).into()).re);
+    let distance = |count: usize| match dtype {
+        DType::F16 | DType::BF16 => round(step * round((count as f64).into()).re),
+        _ => step * count as f64,
+    };
+    let point = |at: usize| match at {
+        0 => start,
+        _ if at < steps / 2 => start + distance(at),
+        _ => end - distance(steps - at - 1),
+    };
+    let numbers = if dtype.is_complex() {
+        Tensor::from_fn(steps, |at| base.map_or(point(at), |base| Complex64::from(base).powc(point(at))))
+    } else {
+        Tensor::from_fn(steps, |at| base.map_or(point(at).re, |base| base.powf(point(at).re)))
+    };
+    cx.cast(&numbers?, dtype)
+}

@@ -1,0 +1,94 @@
+//! Reads and writes at places that tensors name. Each kind of index becomes a [`Selection`], which two kernels serve.
+
+mod bag;
+mod select;
+mod store;
+
+use unjit_graph::DType;
+use unjit_graph::ops::IndexOp;
+
+use super::Args;
+use crate::backend::Selection;
+use crate::{Context, MemoryFormat, Result, Tensor, Value, contiguous_strides, dense_strides, memory_order, wrap_dim};
+
+pub(super) fn run(cx: &Context, op: IndexOp, args: Args) -> Result<Value> {
+    let x: &Tensor = args.get(0)?;
+    let store = |target: &Tensor| match op {
+        IndexOp::IndexPut | IndexOp::IndexPutInPlace => store::index_put(cx, target, args),
+        IndexOp::IndexUpdate | IndexOp::IndexUpdateInPlace => store::index_update(cx, target, args),
+        _ => store::scatter(cx, target, args),
+    };
+    let result = match op {
+        IndexOp::Index => cx.index(x, &args.get::<Vec<_>>(1)?),
+        IndexOp::IndexSelect => cx.index_select(x, args.get(1)?, args.get(2)?),
+        IndexOp::Embedding => cx.embedding(x, args.get(1)?),
+        IndexOp::Gather => cx.gather(x, args.get(1)?, args.get(2)?),
+        IndexOp::IndexPut | IndexOp::IndexUpdate | IndexOp::Scatter => {
+            let copy = cx.copy(x, MemoryFormat::Preserve)?;
+            store(&copy).map(|()| copy)
+        }
+        IndexOp::IndexPutInPlace | IndexOp::IndexUpdateInPlace | IndexOp::ScatterInPlace => {
+            return store(x).map(Value::from);
+        }
+        IndexOp::Nonzero => cx.nonzero(x),
+        IndexOp::EmbeddingBag => return bag::embedding_bag(cx, args),
+    };
+    result.map(Value::Tensor)
+}
+
+/// A lone mask of rank 0 adds a dimension, which holds all of `x` or nothing.
+fn with_lone_mask(x: &Tensor, indices: &[Option<Tensor>]) -> Result<Option<(Tensor, [Option<Tensor>; 1])>> {
+    Ok(match indices {
+        [Some(mask)] if mask.rank() == 0 && matches!(mask.dtype(), DType::Bool | DType::U8) => {
+            Some((x.unsqueeze(0)?, [Some(mask.unsqueeze(0)?)]))
+        }
+        _ => None,
+    })
+}
+
+impl Context<'_> {
+    fn take(&self, x: &Tensor, selection: &Selection) -> Result<Tensor> {
+        self.backend.take(x, selection, contiguous_strides(&selection.sizes))
+    }
+
+    /// NumPy's advanced indexing.
+    pub fn index(&self, x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
+        match with_lone_mask(x, indices)? {
+            Some((x, indices)) => self.index(&x, &indices),
+            None => self.take(x, &select::advanced(self, x, indices)?),
+        }
+    }
+
+    pub fn index_select(&self, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+        self.take(x, &select::slices(self, x, wrap_dim(dim, x.rank())?, &slice_index(x, index)?, false)?)
+    }
+
+    /// As [`index_select`](Self::index_select) with a vector, but the result keeps the order of dimensions in memory.
+    pub(crate) fn select_in_layout(&self, x: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor> {
+        let selection = select::slices(self, x, dim, index, false)?;
+        self.backend.take(x, &selection, dense_strides(&selection.sizes, memory_order(x.sizes(), x.strides())))
+    }
+
+    pub fn embedding(&self, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
+        ensure!(weight.rank() == 2, "a table of embeddings has 2 dimensions, unlike {weight:?}");
+        self.take(weight, &select::slices(self, weight, 0, indices, false)?)
+    }
+
+    pub fn gather(&self, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+        self.take(x, &select::elements(self, x, dim, index)?)
+    }
+
+    pub fn nonzero(&self, x: &Tensor) -> Result<Tensor> {
+        self.backend.nonzero(&self.contiguous_as(x, DType::Bool)?)
+    }
+}
+
+/// The index of slices as a vector, or as one number if `x` has rank 0.
+fn slice_index(x: &Tensor, index: &Tensor) -> Result<Tensor> {
+    ensure!(index.rank() <= 1, "the index must be a vector, not {index:?}");
+    match (x.rank(), index.rank()) {
+        (0, _) => index.view(&[]),
+        (_, 0) => index.view(&[1]),
+        _ => Ok(index.clone()),
+    }
+}
