@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+#[cfg(target_arch = "aarch64")]
+use super::Neon;
 use super::Scalar;
 #[cfg(target_arch = "x86_64")]
 use super::{Avx2, Avx512};
@@ -14,6 +16,8 @@ pub enum Isa {
     Avx2(Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
 }
 
 impl Isa {
@@ -36,6 +40,8 @@ impl Isa {
             Avx2::detect().map(Self::Avx2),
             #[cfg(target_arch = "x86_64")]
             Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            Neon::detect().map(Self::Neon),
         ]
         .into_iter()
         .flatten()
@@ -48,6 +54,8 @@ impl Isa {
             Self::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "neon",
         }
     }
 
@@ -74,6 +82,8 @@ impl Isa {
             Self::Avx2(s) => sizes_of(s),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(s) => sizes_of(s),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(s) => sizes_of(s),
         }
     }
 

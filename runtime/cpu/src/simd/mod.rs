@@ -9,12 +9,16 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod isa;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod prefetch;
 mod scalar;
 #[cfg(test)]
 mod tests;
 mod traits;
 
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon;
 #[cfg(target_arch = "x86_64")]
 pub use {avx2::Avx2, avx512::Avx512};
 pub use {
@@ -39,6 +43,8 @@ macro_rules! dispatch {
             $crate::simd::Isa::Avx2($s) => $crate::simd::Simd::vectorize($s, #[inline(always)] || $body),
             #[cfg(target_arch = "x86_64")]
             $crate::simd::Isa::Avx512($s) => $crate::simd::Simd::vectorize($s, #[inline(always)] || $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Isa::Neon($s) => $crate::simd::Simd::vectorize($s, #[inline(always)] || $body),
         }
     };
 }
@@ -46,7 +52,7 @@ macro_rules! dispatch {
 pub use dispatch;
 
 /// Writes methods whose bodies call the intrinsics of the instruction set that `self` belongs to.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
         #[inline(always)]
@@ -59,7 +65,7 @@ macro_rules! intrinsics {
 }
 
 /// Implements binary operators by one intrinsic each.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! operators {
     ($vector:ident: $($operator:ident $method:ident $intrinsic:ident),*) => {$(
         impl std::ops::$operator for $vector {
@@ -68,5 +74,5 @@ macro_rules! operators {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use {intrinsics, operators};
