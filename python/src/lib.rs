@@ -1,0 +1,31 @@
+//! `unjit._native`: what the Python package in `python/unjit` is built on.
+
+mod arrays;
+mod load;
+mod stream;
+mod values;
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+pyo3::create_exception!(unjit, Error, PyRuntimeError, "Any failure of unjit, or an exception that a model raised.");
+
+fn failure(error: unjit::Error) -> PyErr {
+    Error::new_err(error.to_string())
+}
+
+/// `unjit._values`, which does what is simpler in Python and too rare to need speed.
+fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    Ok(MODULE.get_or_try_init(py, || py.import("unjit._values").map(Bound::unbind))?.bind(py))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("Error", module.py().get_type::<Error>())?;
+    module.add_class::<load::Program>()?;
+    module.add_class::<stream::Stream>()?;
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! Calls, and the state that they change.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use unjit::{Call, Instance};
+
+use crate::load::Program;
+use crate::values::{Reader, to_python};
+use crate::{Error, failure};
+
+/// How long a call runs before it takes the GIL to see whether Ctrl-C was pressed.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The base of `unjit.Model`: the methods that must cost little.
+#[pyclass(frozen, subclass, module = "unjit._native")]
+pub struct Stream {
+    /// Replaced as a whole, so a call that is running ends on the instance that it began on.
+    instance: Mutex<Arc<Instance>>,
+    timeout: Option<Duration>,
+    max_memory: Option<usize>,
+    /// Whether torch tensors were the last to go in, for results and attributes that have nothing else to go by.
+    speaks_torch: AtomicBool,
+}
+
+/// Runs Python's signal handlers now and then, and keeps the exception that one raised.
+#[derive(Default)]
+struct Signals(Mutex<(Option<Instant>, Option<PyErr>)>);
+
+impl Signals {
+    fn were_raised(&self) -> bool {
+        let (now, (last, raised)) = (Instant::now(), &mut *lock(&self.0));
+        if raised.is_none() && now - *last.get_or_insert(now) >= SIGNAL_INTERVAL {
+            *raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+            *last = None;
+        }
+        raised.is_some()
+    }
+}
+
+impl Stream {
+    fn instance(&self) -> Arc<Instance> {
+        lock(&self.instance).clone()
+    }
+
+    /// Works with the GIL released: a running call may hold the state, and need the GIL to look for signals.
+    fn with<T: Send>(&self, py: Python<'_>, work: impl FnOnce(&Instance) -> unjit::Result<T> + Send) -> PyResult<T> {
+        let instance = self.instance();
+        py.detach(|| work(&instance)).map_err(failure)
+    }
+
+    fn replace(&self, instance: Instance) {
+        *lock(&self.instance) = Arc::new(instance);
+    }
+}
+
+#[pymethods]
+impl Stream {
+    #[new]
+    fn new(program: &Program, timeout: Option<f64>, max_memory: Option<usize>) -> PyResult<Self> {
+        let seconds = |seconds| Duration::try_from_secs_f64(seconds);
+        let timeout = timeout.map(seconds).transpose();
+        Ok(Stream {
+            instance: Mutex::new(Arc::new(program.0.instance().map_err(failure)?)),
+            timeout: timeout.map_err(|_| Error::new_err("`timeout` must be a number of seconds, or None"))?,
+            max_memory,
+            speaks_torch: AtomicBool::new(false),
+        })
+    }
+
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.call("__call__", args, kwargs)
+    }
+
+    /// Calls the method with this dotted name, such as "encoder.forward".
+    #[pyo3(signature = (method, /, *args, **kwargs))]
+    fn call<'py>(
+        &self,
+        method: &str,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, reader, signals) = (args.py(), Reader::default(), Signals::default());
+        let stop = || signals.were_raised();
+        let mut call = Call::new(method).stop_if(&stop);
+        for argument in args.iter_borrowed() {
+            call = call.arg(reader.read(&argument)?);
+        }
+        for (name, argument) in kwargs.into_iter().flatten() {
+            call = call.named(name.extract::<String>()?, reader.read(&argument)?);
+        }
+        if let Some(limit) = self.timeout {
+            call = call.timeout(limit);
+        }
+        if let Some(bytes) = self.max_memory {
+            call = call.max_memory(bytes);
+        }
+        if reader.met_tensor() {
+            self.speaks_torch.store(reader.met_torch.get(), Relaxed);
+        }
+        let as_torch = if reader.met_tensor() { reader.met_torch.get() } else { self.speaks_torch.load(Relaxed) };
+        let result = self.with(py, |instance| instance.run(call));
+        match lock(&signals.0).1.take() {
+            Some(raised) => Err(raised),
+            None => to_python(py, result?, as_torch),
+        }
+    }
+
+    fn _attribute<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, self.with(py, |instance| instance.attribute(name))?, self.speaks_torch.load(Relaxed))
+    }
+
+    fn _reset(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |instance| instance.model().instance()).map(|fresh| self.replace(fresh))
+    }
+
+    fn _copy_state(&self, py: Python<'_>, other: &Stream) -> PyResult<()> {
+        other.with(py, Instance::try_clone).map(|copy| self.replace(copy))
+    }
+
+    fn _save_state(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        self.with(py, Instance::save_state)
+    }
+
+    fn _load_state(&self, py: Python<'_>, bytes: &[u8]) -> PyResult<()> {
+        let mut fresh = self.with(py, |instance| instance.model().instance())?;
+        fresh.load_state(bytes).map(|()| self.replace(fresh)).map_err(failure)
+    }
+
+    fn _seed(&self, py: Python<'_>, seed: u64) {
+        let instance = self.instance();
+        py.detach(|| instance.seed(seed));
+    }
+
+    fn _to_float32(&self, py: Python<'_>) -> PyResult<Program> {
+        let wide = self.with(py, Instance::to_float32)?;
+        let program = Program(wide.model().clone());
+        self.replace(wide);
+        Ok(program)
+    }
+}

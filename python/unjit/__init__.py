@@ -1,0 +1,10 @@
+"""Runs PyTorch TorchScript models with no libtorch.
+
+`unjit.load` takes the place of `torch.jit.load`. `unjit.from_pytorch` converts a model, which `save` then writes.
+"""
+
+from ._load import from_pytorch, load
+from ._model import Model
+from ._native import Error, __version__
+
+__all__ = ["Error", "Model", "__version__", "from_pytorch", "load"]

@@ -1,0 +1,105 @@
+"""The two ways to get a model."""
+
+import importlib.util
+import io
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import IO, Any
+
+from ._inputs import plain_entries
+from ._model import Model, Shared, device_name
+from ._native import Error, Program
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+
+
+def load(
+    file: Source,
+    device: Any = None,
+    *,
+    threads: int | None = None,
+    timeout: float | None = None,
+    max_memory: int | None = None,
+    loader: str | None = None,
+    map_location: Any = None,
+    _extra_files: dict[str, Any] | None = None,
+) -> Model:
+    """Loads a .unjit or a TorchScript .pt file, from a path, bytes or a file object.
+
+    Args:
+        device: where the model runs; "cpu" is the only choice so far.
+        threads: the most threads that a call uses. The default is the CPUs that the process may use.
+        timeout: a call that runs for more seconds than this fails.
+        max_memory: a call that needs more bytes for its tensors than this fails.
+        loader: "tch" or "native", to choose what reads a .pt file.
+        map_location: torch.jit.load's name for `device`.
+        _extra_files: as in torch.jit.load, the values are replaced by the contents of the files that the keys name.
+    """
+    program = _open(file, None, map_location if device is None else device, threads, loader)
+    if max_memory is not None and not _is_count(max_memory):
+        raise Error(f"`max_memory` must be a number of bytes, or None, not {max_memory!r}")
+    model = Shared(program, timeout, max_memory).instance()
+    if _extra_files:
+        found = dict(program.extra_files())
+        _extra_files.update({name: found[name] for name in _extra_files if name in found})
+    return model
+
+
+def from_pytorch(
+    module: Source | Any,
+    inputs: list[tuple[str, Any]] | None = None,
+    *,
+    threads: int | None = None,
+    loader: str | None = None,
+) -> Model:
+    """Converts a TorchScript model: a live ScriptModule, or a .pt file's path, bytes or file object.
+
+    Args:
+        inputs: a (name, shape) pair for each argument of `forward`, in order. Every call is held to it. A shape is a
+            tuple of sizes, a (sizes, dtype) pair, or None for anything. A size is an int, a name or None.
+        threads: the most threads that a call uses.
+        loader: "tch" or "native", to choose what reads the file.
+    """
+    entries = None if inputs is None else plain_entries(inputs)
+    return Shared(_open(module, entries, None, threads, loader), None, None).instance()
+
+
+def folders() -> tuple[Path, Path | None]:
+    """Where unjit-loader and libtorch are. Finding torch does not import it."""
+    try:
+        spec = importlib.util.find_spec("torch")
+    except ValueError:
+        spec = None
+    return Path(__file__).parent, Path(spec.origin).parent / "lib" if spec and spec.origin else None
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, int) and 0 < value < 2**63
+
+
+def _open(source: Any, inputs: list[tuple[str, Any]] | None, device: Any, threads: Any, loader: Any) -> Program:
+    if threads is not None and not _is_count(threads):
+        raise Error(f"`threads` must be 1 or more, or None, not {threads!r}")
+    program = Program(_path_or_bytes(source), inputs, device_name(device), threads, loader, folders())
+    for message in program.warnings():
+        warnings.warn(message, stacklevel=3)
+    return program
+
+
+def _path_or_bytes(source: Any) -> str | bytes:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if torch := sys.modules.get("torch"):
+        if isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+            buffer = io.BytesIO()
+            torch.jit.save(source, buffer)
+            return buffer.getvalue()
+        if isinstance(source, torch.nn.Module):
+            raise Error("this module is not TorchScript; pass `torch.jit.script(module)` or `torch.jit.trace(...)`")
+    if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        return bytes(source.read())
+    raise Error(f"expected a path, bytes, a binary file or a ScriptModule, not a {type(source).__name__}")

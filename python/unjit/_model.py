@@ -1,0 +1,273 @@
+"""Models, with the habits of a ScriptModule."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+import os
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import IO, Any, NamedTuple, TypeVar
+
+from ._native import Error, Program, Stream
+
+Self = TypeVar("Self", bound="Module")
+
+# A model's own method or attribute goes before these, so that code written for torch keeps its meaning.
+YIELDING_NAMES = frozenset(
+    ["copy", "extra_files", "instance", "load_state", "reset", "save_state", "seed", "state_names", "threads"]
+)
+
+
+class Members(NamedTuple):
+    class_name: str | None
+    methods: list[str]
+    children: list[str]
+    attributes: list[str]
+
+
+class Shared:
+    """What all the instances of one model have in common."""
+
+    def __init__(self, program: Program, timeout: float | None, max_memory: int | None) -> None:
+        self.program, self.timeout, self.max_memory = program, timeout, max_memory
+        self._members: dict[str, Members] = {}
+
+    def members(self, path: str) -> Members:
+        if path not in self._members:
+            self._members[path] = Members(*self.program.members(path))
+        return self._members[path]
+
+    @cached_property
+    def model_class(self) -> type[Model]:
+        _, methods, children, attributes = self.members("")
+        taken = YIELDING_NAMES.intersection(methods + children + attributes)
+        own = {name: property(partial(Module.__getattr__, name=name)) for name in taken}
+        return type("Model", (Model,), own) if own else Model
+
+    def instance(self) -> Model:
+        model = self.model_class(self.program, self.timeout, self.max_memory)
+        vars(model)["_shared"] = self
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle_shared, (self.program.to_bytes(), self.program.threads(), self.timeout, self.max_memory)
+
+
+def _unpickle_shared(file: bytes, threads: int, timeout: float | None, max_memory: int | None) -> Shared:
+    return Shared(Program(file, None, "cpu", threads, None, (None, None)), timeout, max_memory)
+
+
+def _unpickle_model(shared: Shared, state: bytes) -> Model:
+    model = shared.instance()
+    model._load_state(state)
+    return model
+
+
+def device_name(device: Any) -> str:
+    return "cpu" if device is None else str(device)
+
+
+class Method:
+    """A method of a model or of a submodule. `inspect.signature` reads it."""
+
+    def __init__(self, model: Model, name: str) -> None:
+        self._model, self._name = model, name
+        self.__name__ = name.rpartition(".")[2]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._model.call(self._name, *args, **kwargs)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        _, described, result = self._model._shared.program.signature(self._name)
+        names = [name for name, *_ in described]
+        is_named = all(name.isidentifier() and not keyword.iskeyword(name) for name in names)
+        parameters = [
+            inspect.Parameter(
+                name if is_named else f"input{index}",
+                inspect.Parameter.POSITIONAL_OR_KEYWORD if is_named else inspect.Parameter.POSITIONAL_ONLY,
+                default=default[0] if default else inspect.Parameter.empty,
+                annotation=shape or annotation,
+            )
+            for index, (name, annotation, shape, default) in enumerate(described)
+        ]
+        return inspect.Signature(parameters, return_annotation=result)
+
+    def __repr__(self) -> str:
+        return f"<method {self._name}{self._model._shared.program.signature(self._name)[0]}>"
+
+
+class Module:
+    """What a model and its submodules have in common. Their methods, children and attributes are read by name."""
+
+    _model: Model
+    _path: str
+
+    def _members(self) -> Members:
+        return self._model._shared.members(self._path)
+
+    def _dotted(self, name: str) -> str:
+        return f"{self._path}.{name}" if self._path else name
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_model", "_path", "_shared"):
+            raise AttributeError(name)
+        members = self._members()
+        if name in members.methods:
+            return Method(self._model, self._dotted(name))
+        if name in members.children:
+            return Submodule(self._model, self._dotted(name))
+        if name in members.attributes:
+            return self._model._attribute(self._dotted(name))
+        raise AttributeError(f"{members.class_name} has no method, submodule or attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        members = self._members()
+        if name in members.attributes or name in members.children or isinstance(self, Submodule):
+            raise Error(f"`{self._dotted(name)}` cannot be set from outside; set it before converting, or in a method")
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        _, methods, children, attributes = self._members()
+        return [*super().__dir__(), *methods, *children, *attributes]
+
+    def __repr__(self) -> str:
+        class_name, methods, children, _ = self._members()
+        shared = self._model._shared
+        lines = [f"{name}{shared.program.signature(self._dotted(name))[0]}" for name in methods]
+        lines += [f"({name}): {shared.members(self._dotted(name)).class_name}" for name in children]
+        lines = [f"<unjit {'module' if self._path else 'model'} {class_name}", *lines]
+        return "\n  ".join(line if line.isprintable() else ascii(line)[1:-1] for line in lines) + ">"
+
+    @property
+    def original_name(self) -> str | None:
+        """The name of the module's Python class."""
+        return self._members().class_name
+
+    def named_children(self) -> Iterator[tuple[str, Submodule]]:
+        """The direct submodules, with their names."""
+        return ((name, Submodule(self._model, self._dotted(name))) for name in self._members().children)
+
+    def state_dict(self) -> OrderedDict[str, Any]:
+        """Copies of the parameters and buffers as they are now, by dotted name."""
+        names = self._model._shared.program.weights(self._path)
+        return OrderedDict((name, self._model._attribute(self._dotted(name))) for name in names)
+
+    def eval(self: Self) -> Self:
+        """Returns the module, which is always in eval mode."""
+        return self
+
+    def train(self: Self, mode: bool = True) -> Self:
+        """Fails unless `mode` is false: unjit has no gradients."""
+        if mode:
+            raise Error("unjit runs models in eval mode only")
+        return self
+
+    def cpu(self: Self) -> Self:
+        """Returns the module, which is on the CPU already."""
+        return self
+
+
+class Submodule(Module):
+    """A module inside a model. It shares the model's state."""
+
+    def __init__(self, model: Model, path: str) -> None:
+        vars(self).update(_model=model, _path=path)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._model.call(f"{self._path}.__call__", *args, **kwargs)
+
+    def __getitem__(self, key: int | str) -> Submodule:
+        """A child of a Sequential, a ModuleList or a ModuleDict."""
+        children = dict(self.named_children())
+        return children[key] if isinstance(key, str) else list(children.values())[key]
+
+
+class Model(Module, Stream):
+    """A model with one stream's state. `unjit.load` and `unjit.from_pytorch` make it.
+
+    Call it as you would a ScriptModule. Tensors come back as torch tensors if torch tensors went in, and otherwise as
+    NumPy arrays. Threads may share it: calls run at once if the model has no state, and take turns if it has.
+    """
+
+    _shared: Shared
+    _path = ""
+
+    @property
+    def _model(self) -> Model:  # type: ignore[override]
+        return self
+
+    @property
+    def extra_files(self) -> dict[str, bytes]:
+        """The archive's extra files, by name."""
+        return dict(self._shared.program.extra_files())
+
+    @property
+    def threads(self) -> int:
+        """The most threads that a call uses."""
+        return self._shared.program.threads()
+
+    @property
+    def state_names(self) -> list[str]:
+        """The dotted names of the attributes that calls can change."""
+        return self._shared.program.state_names()
+
+    def save(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Writes a .unjit file, with the model's initial state."""
+        if isinstance(file, str | os.PathLike):
+            self._shared.program.save(os.fsdecode(file))
+        else:
+            file.write(self._shared.program.to_bytes())
+
+    def instance(self) -> Model:
+        """Another stream of this model, in the initial state. The two share their weights."""
+        return self._shared.instance()
+
+    def copy(self) -> Model:
+        """Another stream of this model, which goes on from this one's state."""
+        other = self._shared.instance()
+        other._copy_state(self)
+        return other
+
+    def reset(self) -> None:
+        """Goes back to the initial state."""
+        self._reset()
+
+    def save_state(self) -> bytes:
+        """The state as bytes, which `load_state` takes in any instance of the same model."""
+        return self._save_state()
+
+    def load_state(self, state: bytes) -> None:
+        """Replaces the state with one that `save_state` gave."""
+        self._load_state(bytes(state))
+
+    def seed(self, seed: int) -> None:
+        """Makes the random numbers that the model draws from here on repeatable. They are not PyTorch's."""
+        self._seed(seed % 2**64)
+
+    def float(self) -> Model:
+        """Changes the weights to float32, and returns the model. Other instances stay as they are."""
+        self._shared = Shared(self._to_float32(), self._shared.timeout, self._shared.max_memory)
+        return self
+
+    def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Model:
+        """Returns the model on a device, or in a dtype. The only choices so far are "cpu" and float32."""
+        for target in (str(target) for target in (device, dtype) if target is not None):
+            if target.removeprefix("torch.") == "float32":
+                self.float()
+            elif target.partition(":")[0] == "cuda":
+                raise Error("unjit does not support CUDA yet; use `cpu`")
+            elif target.partition(":")[0] != "cpu":
+                raise Error(f"a model moves to `cpu` or changes to float32, not to {target!r}")
+        return self
+
+    def __copy__(self) -> Model:
+        return Model.copy(self)
+
+    def __deepcopy__(self, memo: Any) -> Model:
+        return Model.copy(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle_model, (self._shared, self._save_state())

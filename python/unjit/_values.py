@@ -1,0 +1,85 @@
+"""What the native module calls for values other than NumPy arrays and Python's own. Nothing here imports torch."""
+
+import enum
+import sys
+from collections import namedtuple
+from collections.abc import Mapping
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ._native import Error
+
+
+def take_apart(value: Any) -> tuple[str, Any]:
+    """Says what kind of thing an argument is, and gives it in a form that the native module reads."""
+    if torch := sys.modules.get("torch"):
+        if isinstance(value, torch.Tensor):
+            try:
+                if value.dtype is torch.bfloat16:
+                    return "torch.bfloat16", value.detach().view(torch.int16).numpy(force=True)
+                return "torch", value.numpy(force=True)
+            except (TypeError, RuntimeError) as error:
+                raise Error(f"a tensor argument must be dense and not quantized ({error})") from None
+        if isinstance(value, torch.device):
+            return "device", None
+        if isinstance(value, torch.dtype):
+            return "dtype", str(value).removeprefix("torch.")
+    if isinstance(value, enum.Enum):
+        return "enum", (type(value).__name__, value.name, value.value)
+    if isinstance(value, np.generic) and not isinstance(value, str):
+        return "plain", np.asarray(value)
+    for plain in (int, float, complex, str):
+        if isinstance(value, plain):
+            return "plain", plain(value)
+    if isinstance(value, Mapping):
+        return "plain", dict(value)
+    if hasattr(value, "__dlpack__"):
+        try:
+            return "plain", np.from_dlpack(value)
+        except (BufferError, RuntimeError) as error:
+            raise Error(f"a DLPack argument must be in host memory, with one of NumPy's dtypes ({error})") from None
+    if hasattr(value, "__array__"):
+        return "plain", np.asarray(value)
+    if hasattr(value, "__dict__") and not callable(value):
+        return "object", (type(value).__name__, list(vars(value).items()))
+    raise Error(f"an object of type {type(value).__name__} cannot be an argument")
+
+
+def plain_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """An aligned, contiguous copy in this machine's byte order."""
+    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+
+
+def to_torch(array: np.ndarray[Any, Any], is_bfloat16: bool) -> Any:
+    torch = sys.modules["torch"]
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
+
+
+def device(as_torch: bool) -> Any:
+    return sys.modules["torch"].device("cpu") if as_torch else "cpu"
+
+
+@lru_cache(maxsize=256)
+def _tuple_class(name: str, fields: tuple[str, ...]) -> Any:
+    made: Any = namedtuple(name if name.isidentifier() else "Result", fields, rename=True)  # type: ignore[misc]
+    # The class is in no module, so a pickle holds how to make it again.
+    made.__reduce__ = lambda self: (named_tuple, (name, fields, list(self)))
+    return made
+
+
+def named_tuple(name: str, fields: tuple[str, ...], items: list[Any]) -> Any:
+    return _tuple_class(name, fields)(*items)
+
+
+@lru_cache(maxsize=1024)
+def enum_member(class_name: str, name: str, value: Any) -> Any:
+    members: Any = enum.Enum(class_name, {name: value})  # type: ignore[misc]
+    return members[name]
+
+
+def script_object(class_name: str, names: tuple[str, ...], items: list[Any]) -> Any:
+    return type(class_name, (SimpleNamespace,), {})(**dict(zip(names, items, strict=True)))

@@ -1,0 +1,105 @@
+//! From a file to a model.
+
+use std::fmt::Write;
+use std::io::Read;
+use std::sync::Arc;
+
+use unjit_graph::Program;
+use unjit_importer::module::TorchModule;
+use unjit_importer::{File, LoadError, convert};
+use unjit_runtime as runtime;
+use unjit_runtime::Threads;
+
+use crate::error::{file_error, printable};
+use crate::{Error, ErrorKind, Loader, Model, Options, Result, inputs};
+
+pub(crate) fn from_unjit(source: &mut dyn Read, length: u64, options: &Options) -> Result<Model> {
+    build(unjit_graph::file::read(source, length).map_err(file_error)?, options)
+}
+
+pub(crate) fn from_pytorch(file: File<'_>, options: &Options) -> Result<Model> {
+    runtime_options(options)?;
+    let (module, loader) = unjit_importer::load(file, &options.loading).map_err(load_error)?;
+    let mut model = from_module(module, options)?;
+    model.loader = Some(Loader::of(loader));
+    if !options.allow_unsupported {
+        report_missing(&mut model)?;
+    }
+    Ok(model)
+}
+
+pub(crate) fn from_module(module: TorchModule, options: &Options) -> Result<Model> {
+    let convert::Converted { mut program, restores } = convert::convert(module, &[]).map_err(file_error)?;
+    let restores: Vec<_> = restores.into_iter().map(|restore| (restore.object, restore.state)).collect();
+    runtime::restore(&mut program, &restores)?;
+    build(program, options)
+}
+
+pub(crate) fn load_error(error: LoadError) -> Error {
+    match error {
+        LoadError::Unsupported(_) => Error::new(ErrorKind::Unsupported, error),
+        LoadError::UnknownLoader(_) | LoadError::Schema(_) => Error::new(ErrorKind::Invalid, error),
+        _ => file_error(error),
+    }
+}
+
+fn build(mut program: Program, options: &Options) -> Result<Model> {
+    let mut warnings = Vec::new();
+    if let Some(entries) = &options.inputs {
+        let forward = program.object(program.root).and_then(|(class, _)| class.methods.get("forward"));
+        let forward = forward.ok_or_else(|| invalid!("the input list binds `forward`, and this model has none"))?;
+        let parameters = program.functions[forward.index()].parameters.get(1..).unwrap_or_default();
+        program.inputs = Some(inputs::bind(entries, parameters, &mut warnings)?);
+    }
+    let settings = runtime_options(options)?;
+    let threads = settings.threads;
+    let warnings = warnings.iter().map(|warning| printable(warning)).collect();
+    Ok(Model { core: Arc::new(runtime::Model::new(Arc::new(program), settings)?), threads, loader: None, warnings })
+}
+
+fn runtime_options(options: &Options) -> Result<runtime::Options> {
+    match options.device.as_deref().map(|name| name.split(':').next().unwrap_or_default()) {
+        None | Some("cpu") => {}
+        Some("cuda") => return Err(Error::new(ErrorKind::Unsupported, "unjit does not support CUDA yet; use `cpu`")),
+        Some(other) => return Err(invalid!("there is no device named {other:?}; use `cpu`")),
+    }
+    ensure!(options.threads != Some(0), "a model needs 1 thread or more");
+    Ok(settings_for(options.threads.map_or_else(Threads::available, Threads::new)))
+}
+
+pub(crate) fn settings_for(threads: Threads) -> runtime::Options {
+    runtime::Options { threads, optimize: std::env::var_os("UNJIT_PASSES").is_none_or(|passes| passes != "off") }
+}
+
+/// The methods that a caller is likely to call: the top module's, and its children's if it has no `forward`.
+pub(crate) fn entry_points(model: &Model) -> Vec<String> {
+    let mut methods = model.methods("");
+    if !methods.iter().any(|name| name == "forward") {
+        for child in model.children("") {
+            methods.extend(model.methods(&child).iter().map(|name| format!("{child}.{name}")));
+        }
+    }
+    methods
+}
+
+/// What `forward` lacks is an error. What another method lacks is a warning.
+fn report_missing(model: &mut Model) -> Result<()> {
+    for name in entry_points(model) {
+        let method = if name == "forward" { model.resolve("__call__") } else { model.resolve(&name) }?;
+        let missing = model.core.missing(method)?;
+        if missing.is_empty() {
+            continue;
+        }
+        let mut report = format!("`{name}` uses what unjit does not support:");
+        for runtime::Missing { what, count, places } in missing {
+            _ = write!(report, "\n  {what} ({count} {})", if count == 1 { "use" } else { "uses" });
+            places.iter().take(3).for_each(|place| _ = write!(report, "\n    {place}"));
+        }
+        if name == "forward" {
+            report += "\nA custom converter can supply an operator (`custom_convert_map` in Python).";
+            return Err(Error::new(ErrorKind::Unsupported, report));
+        }
+        model.warnings.push(printable(&report));
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! One stream of calls to a model.
+
+use std::time::Instant;
+
+use unjit_graph::{Heap, Literal, Type};
+use unjit_runtime::{self as runtime, Limits, Profile, Saved};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::arguments::Lender;
+use crate::error::file_error;
+use crate::results::hand_over;
+use crate::{Call, Model, Result, Value};
+
+const STATE_MAGIC: &[u8] = b"\x89unjit state 1\r\n";
+
+/// A model with one stream's state. It shares the model's weights, so it is cheap to make and to copy.
+///
+/// Threads may share it. Calls run at once if the model has no state, and take turns if it has. A call that fails keeps
+/// the writes it made, and the instance stays usable.
+pub struct Instance {
+    model: Model,
+    pub(crate) state: runtime::State,
+}
+
+impl Instance {
+    pub(crate) fn new(model: Model) -> Result<Instance> {
+        Ok(Instance { state: model.core.new_state()?, model })
+    }
+
+    /// The model that this is an instance of.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Calls `forward`, with the top module's hooks, as calling a module does in PyTorch.
+    pub fn forward<'a>(&self, arguments: impl IntoIterator<Item: Into<Value<'a>>>) -> Result<Value<'static>> {
+        self.run(Call::new("__call__").args(arguments))
+    }
+
+    /// Calls the method with this dotted name.
+    pub fn call<'a>(&self, method: &'a str, arguments: impl IntoIterator<Item = Value<'a>>) -> Result<Value<'static>> {
+        self.run(Call::new(method).args(arguments))
+    }
+
+    /// Makes a call that has named arguments or limits.
+    pub fn run(&self, call: Call<'_>) -> Result<Value<'static>> {
+        self.run_profiled(call, None)
+    }
+
+    pub(crate) fn run_profiled(&self, call: Call<'_>, profile: Option<&mut Profile>) -> Result<Value<'static>> {
+        let (model, program) = (&self.model, self.model.program());
+        let method = model.resolve(call.method)?;
+        let limits = Limits {
+            deadline: call.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            memory: call.max_memory,
+            interrupted: call.stop.map(|stop| stop as _),
+        };
+        let mut lender = Lender::new(program, true);
+        let arguments = call.bind(model, &self.state, method, &mut lender)?;
+        let end_loans = |result| {
+            drop(lender);
+            result
+        };
+        let result = model.core.call_then(&self.state, method, arguments, limits, profile, end_loans);
+        hand_over(program, &result?, &program.functions[method.function.index()].result)
+    }
+
+    /// A copy of the attribute with this dotted name, as it is now.
+    pub fn attribute(&self, name: &str) -> Result<Value<'static>> {
+        let (module, last) = name.rsplit_once('.').unwrap_or(("", name));
+        let field = self.model.module(module).and_then(|(class, _)| class.fields.iter().find(|f| f.name == last));
+        let value = self.model.core.attribute(&self.state, name)?;
+        hand_over(self.model.program(), &value, field.map_or(&Type::Any, |field| &field.ty))
+    }
+
+    /// Another instance that goes on from this one's state.
+    pub fn try_clone(&self) -> Result<Instance> {
+        Ok(Instance { model: self.model.clone(), state: self.state.duplicate()? })
+    }
+
+    /// Goes back to the model's initial state.
+    pub fn reset(&mut self) -> Result<()> {
+        self.state = self.model.core.new_state()?;
+        Ok(())
+    }
+
+    /// Makes the random numbers that the model draws from here on repeatable. They are not PyTorch's.
+    pub fn seed(&self, seed: u64) {
+        self.state.seed(seed);
+    }
+
+    /// The state as bytes, which [`load_state`](Self::load_state) takes in any instance of the same model.
+    pub fn save_state(&self) -> Result<Vec<u8>> {
+        let Saved { heap, items } = self.model.core.save_state(&self.state)?;
+        let lengths: Vec<_> = heap.storages.iter().map(|storage| storage.len()).collect();
+        let mut bytes = STATE_MAGIC.to_vec();
+        serde_json::to_writer(&mut bytes, &(self.model.state_names(), &heap, items, lengths)).map_err(file_error)?;
+        bytes.push(b'\n');
+        heap.storages.iter().for_each(|storage| bytes.extend_from_slice(storage));
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        Ok(bytes)
+    }
+
+    /// Replaces the state with one that [`save_state`](Self::save_state) gave.
+    pub fn load_state(&mut self, bytes: &[u8]) -> Result<()> {
+        let damaged = || file_error("this is not a saved state, or it is damaged");
+        let intact = bytes.split_last_chunk().filter(|(body, hash)| xxh3_64(body) == u64::from_le_bytes(**hash));
+        let body = intact.and_then(|(body, _)| body.strip_prefix(STATE_MAGIC)).ok_or_else(damaged)?;
+        let mut parts = body.splitn(2, |&byte| byte == b'\n');
+        let (json, mut raw) = parts.next().zip(parts.next()).ok_or_else(damaged)?;
+        let (names, mut heap, items, lengths): (Vec<String>, Heap, Vec<Literal>, Vec<usize>) =
+            serde_json::from_slice(json).map_err(|_| damaged())?;
+        ensure!(names == self.model.state_names(), "the saved state is another model's: it holds {names:?}");
+        for length in lengths {
+            heap.add_storage(raw.split_off(..length).ok_or_else(damaged)?.to_vec());
+        }
+        self.state = self.model.core.load_state(&Saved { heap, items })?;
+        Ok(())
+    }
+
+    /// An instance that goes on from this one's state with float32 weights, as after PyTorch's `Module.float`.
+    pub fn to_float32(&self) -> Result<Instance> {
+        let Some(model) = crate::widen::model(&self.model)? else { return self.try_clone() };
+        let mut saved = self.model.core.save_state(&self.state)?;
+        crate::widen::state(&mut saved.heap)?;
+        Ok(Instance { state: model.core.load_state(&saved)?, model })
+    }
+}
+
+impl std::fmt::Debug for Instance {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Instance").field(&self.model).finish()
+    }
+}

@@ -1,0 +1,128 @@
+//! How a model is loaded.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use unjit_importer::{File, LoadOptions};
+
+use crate::error::file_error;
+use crate::{Error, Model, Result, Shape, import};
+
+/// What reads a `.pt` file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Loader {
+    /// libtorch, in the `unjit-loader` process.
+    Tch,
+    /// unjit's own reader, in pure Rust.
+    Native,
+}
+
+impl FromStr for Loader {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Loader> {
+        name.parse().map(Loader::of).map_err(|error| invalid!("{error}"))
+    }
+}
+
+impl Loader {
+    pub(crate) fn of(loader: unjit_importer::Loader) -> Loader {
+        if loader == unjit_importer::Loader::Tch { Loader::Tch } else { Loader::Native }
+    }
+}
+
+/// Loads a model with settings other than the defaults.
+///
+/// ```no_run
+/// let model = unjit::Options::new().input("image", "batch,3,?,224".parse()?).threads(2).load("model.pt")?;
+/// # Ok::<(), unjit::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) inputs: Option<Vec<(String, Shape)>>,
+    pub(crate) threads: Option<usize>,
+    pub(crate) device: Option<String>,
+    pub(crate) loading: LoadOptions,
+    pub(crate) allow_unsupported: bool,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// Adds an entry to the input list, which names `forward`'s arguments by position and checks them on every call.
+    pub fn input(mut self, name: impl Into<String>, shape: Shape) -> Options {
+        self.inputs.get_or_insert_default().push((name.into(), shape));
+        self
+    }
+
+    /// Sets the whole input list.
+    pub fn inputs(self, entries: Vec<(String, Shape)>) -> Options {
+        Options { inputs: Some(entries), ..self }
+    }
+
+    /// The most threads that a call uses; 1 is the caller's alone. The default is the CPUs that the process may use.
+    pub fn threads(self, count: usize) -> Options {
+        Options { threads: Some(count), ..self }
+    }
+
+    /// Where the model runs. The default, and the only choice so far, is `cpu`.
+    pub fn device(self, name: impl Into<String>) -> Options {
+        Options { device: Some(name.into()), ..self }
+    }
+
+    /// Chooses what reads a `.pt` file. The default is `UNJIT_LOADER`, or else tch where it is installed.
+    pub fn loader(mut self, loader: Loader) -> Options {
+        self.loading.loader =
+            Some(if loader == Loader::Tch { unjit_importer::Loader::Tch } else { unjit_importer::Loader::Native });
+        self
+    }
+
+    /// Where `unjit-loader` and libtorch are, if they are not beside the running program.
+    #[doc(hidden)]
+    pub fn folders(mut self, loader: Option<PathBuf>, libtorch: Option<PathBuf>) -> Options {
+        (self.loading.loader_folder, self.loading.libtorch_folder) = (loader, libtorch);
+        self
+    }
+
+    /// Loads a `.pt` or a `.unjit` file. Its contents tell which it is.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
+        self.open(path.as_ref())
+    }
+
+    fn open(&self, path: &Path) -> Result<Model> {
+        let read = || {
+            let mut file = std::fs::File::open(path).map_err(file_error)?;
+            let metadata = file.metadata().map_err(file_error)?;
+            let mut start = Vec::new();
+            (&mut file).take(unjit_graph::file::MAGIC.len() as u64).read_to_end(&mut start).map_err(file_error)?;
+            let is_unjit = start == unjit_graph::file::MAGIC;
+            if !metadata.is_file() {
+                // A pipe can be read only once. One that starts wrongly may never end.
+                let limit = if is_unjit || start.starts_with(b"PK") { u64::MAX } else { 512 };
+                file.take(limit).read_to_end(&mut start).map_err(file_error)?;
+                self.load_bytes(&start)
+            } else if is_unjit {
+                import::from_unjit(&mut start.chain(file), metadata.len(), self)
+            } else {
+                import::from_pytorch(File::Path(path), self)
+            }
+        };
+        read().map_err(|error| error.within(format_args!("cannot load {}", path.display())))
+    }
+
+    /// Loads the contents of a `.pt` or a `.unjit` file.
+    pub fn load_bytes(&self, mut bytes: &[u8]) -> Result<Model> {
+        if bytes.starts_with(&unjit_graph::file::MAGIC) {
+            let length = bytes.len() as u64;
+            import::from_unjit(&mut bytes, length, self)
+        } else {
+            import::from_pytorch(File::Bytes(bytes), self)
+        }
+    }
+}
