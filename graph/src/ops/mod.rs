@@ -10,13 +10,16 @@ mod dense;
 mod elementwise;
 mod factory;
 mod index;
+mod linalg;
 mod norm;
 mod op;
 mod pool;
+mod product;
 mod reduce;
 mod rnn;
 mod scalar;
 mod spectral;
+mod statistics;
 mod tensor;
 mod text;
 mod view;
@@ -32,12 +35,15 @@ families! {
     Elementwise(elementwise::ElementwiseOp),
     Factory(factory::FactoryOp),
     Index(index::IndexOp),
+    Linalg(linalg::LinalgOp),
     Pool(pool::PoolOp),
     Norm(norm::NormOp),
+    Product(product::ProductOp),
     Reduce(reduce::ReduceOp),
     Rnn(rnn::RnnOp),
     Scalar(scalar::ScalarOp),
     Spectral(spectral::SpectralOp),
+    Statistics(statistics::StatisticsOp),
     Tensor(tensor::TensorOp),
     Text(text::TextOp),
     View(view::ViewOp),

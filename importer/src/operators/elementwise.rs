@@ -156,6 +156,13 @@ fn chosen_by<'b>(b: &'b Builder, name: &str, choices: &[(Literal, ElementwiseOp)
     b.when(is_chosen, || b.op(*op, inputs), || chosen_by(b, name, rest, inputs))
 }
 
+/// `values` shaped to broadcast along dimension 1 of `x`, or along its only one.
+pub(super) fn per_channel<'b>(b: &'b Builder, values: Var<'b>, x: Var<'b>) -> Var<'b> {
+    let rank = x.apply(TensorOp::Rank);
+    let ones = b.call("mul.left_t", ([1], rank.op(ScalarOp::Sub, 2).op(ScalarOp::Max, 0)));
+    values.op(ViewOp::Reshape, b.when(rank.equals(0), || ones, || b.call("add.t", ([-1], ones))))
+}
+
 fn text(value: &str) -> Literal {
     Literal::Str(value.to_owned())
 }
@@ -219,13 +226,7 @@ fn register_activations(t: &mut Table) {
         b.ignore("generator");
         b.at(0).op(LeakyRelu, b.arg("lower").op(ScalarOp::Add, b.arg("upper")).op(ScalarOp::Div, 2.0))
     });
-    t.row("prelu", |b| {
-        let [x, weight] = b.args("self weight");
-        let rank = x.apply(TensorOp::Rank);
-        let ones = b.call("mul.left_t", ([1], rank.op(ScalarOp::Sub, 2).op(ScalarOp::Max, 0)));
-        let sizes = b.when(rank.op(ScalarOp::Less, 2), || ones, || b.call("add.t", ([-1], ones)));
-        x.op(LeakyRelu, weight.op(ViewOp::Reshape, sizes))
-    });
+    t.row("prelu", |b| b.at(0).op(LeakyRelu, per_channel(b, b.at(1), b.at(0))));
     t.row("glu", |b| {
         let [x, dim] = b.args("self dim");
         let size = x.op(TensorOp::Size, dim);

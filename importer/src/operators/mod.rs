@@ -28,12 +28,16 @@ mod elementwise;
 mod factories;
 mod indexing;
 mod language;
+mod linalg;
+mod losses;
 mod norm;
 mod numbers;
 mod pooling;
+mod products;
 mod reductions;
 mod rnn;
 mod spectral;
+mod statistics;
 mod strings;
 mod tensors;
 mod views;
@@ -48,12 +52,16 @@ families! {
     factories,
     indexing,
     language,
+    linalg,
+    losses,
     norm,
     numbers,
     pooling,
+    products,
     reductions,
     rnn,
     spectral,
+    statistics,
     strings,
     tensors,
     views,

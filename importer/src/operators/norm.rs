@@ -1,6 +1,6 @@
 //! Softmax, and the norms that use their input's own statistics.
 
-use unjit_graph::ops::{ContainerOp, ElementwiseOp, NormOp, ReduceOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::ops::{ContainerOp, ElementwiseOp, NormOp, ReduceOp, ScalarOp, StatisticsOp, TensorOp, ViewOp};
 
 use super::Table;
 use crate::convert::{Builder, Var};
@@ -78,12 +78,7 @@ fn instance_norm<'b>(b: &'b Builder) -> Var<'b> {
 
 /// The norm over all dimensions but `dim`, in a shape that broadcasts. A `dim` of -1 spares none.
 fn norm_except<'b>(b: &'b Builder, x: Var<'b>, order: Var<'b>, dim: Var<'b>) -> Var<'b> {
-    let for_each_slice = || {
-        // The extra dimension gives a vector something to reduce.
-        let slices = x.op(ViewOp::Transpose, (0, dim)).op(ViewOp::Unsqueeze, -1);
-        let norms = slices.op(ReduceOp::VectorNorm, (last_dims(b, x.apply(TensorOp::Rank)), true, (), order));
-        norms.op(ViewOp::Select, (-1, 0)).op(ViewOp::Transpose, (0, dim))
-    };
+    let for_each_slice = || x.op(StatisticsOp::SliceNorms, (order, dim));
     b.when(dim.equals(-1), || x.op(ReduceOp::VectorNorm, ((), false, (), order)), for_each_slice)
 }
 

@@ -4,6 +4,7 @@ mod attention;
 mod copy;
 mod dense;
 mod index;
+mod linalg;
 mod map;
 mod norm;
 mod pool;
@@ -26,6 +27,7 @@ backend! {
     copy::CopyKernels,
     dense::DenseKernels,
     index::IndexKernels,
+    linalg::LinalgKernels,
     map::MapKernels,
     pool::PoolKernels,
     norm::NormKernels,

@@ -4,6 +4,7 @@
 //! shapes, and falls back to the plain ops, so it raises their errors too.
 
 mod editor;
+pub(crate) mod map;
 mod packed;
 
 pub(crate) use editor::{At, Editor, Knowledge};
@@ -18,6 +19,7 @@ type Pass = fn(&mut Editor, At) -> Result<()>;
 const PASSES: &[(&str, Pass)] = &[
     // Patterns of plain ops.
     // Chains of elementwise ops, into Maps.
+    ("map", map::merge),
     // Steps that take a Map as their epilogue.
 ];
 

@@ -4,6 +4,7 @@ mod attention;
 mod copy;
 pub(crate) mod dense;
 mod index;
+mod linalg;
 pub(crate) mod map;
 mod norm;
 mod pool;

@@ -25,8 +25,8 @@ pub use program::{Action, Fault, Part, Program};
 pub use rules::{OperandType, Strength, result_type};
 pub use shape::{Shape, broadcast_stride};
 use smallvec::SmallVec;
+use unjit_graph::Literal;
 use unjit_graph::ops::ElementwiseOp;
-use unjit_graph::{DType, Literal};
 
 use crate::host::map::TileProgram;
 use crate::{Context, Result, Tensor, Value};
@@ -116,9 +116,9 @@ impl Map {
         Ok(())
     }
 
-    /// Quantized tensors have ops of their own.
+    /// With no fusion: for quantized tensors, which have ops of their own, and for the strides that each op gives.
     #[cold]
-    fn run_term_by_term(&self, cx: &Context, operands: &[Operand]) -> Result<Tensor> {
+    pub fn run_term_by_term(&self, cx: &Context, operands: &[Operand]) -> Result<Tensor> {
         let mut values: Vec<Value> = Vec::new();
         for term in self.expression.terms() {
             let arguments: SmallVec<[Value; 5]> = term.arguments().iter().map(|&at| values[at].clone()).collect();
@@ -126,12 +126,11 @@ impl Map {
                 Term::Operand(index) => operands[*index].into(),
                 Term::Constant(literal) => value_of(literal),
                 Term::Apply(op, _) => cx.op(*op, &arguments)?,
-                Term::Cast(_, dtype) => cx.cast(arguments[0].get()?, *dtype)?.into(),
-                Term::Update(_) => {
-                    let (from, to): (DType, DType) = (dtype_of(&arguments[1])?, dtype_of(&arguments[0])?);
-                    ensure!(from.can_cast(to), "an in-place operator cannot store its {from} result in a {to} tensor");
-                    cx.cast(arguments[1].get()?, to)?.into()
-                }
+                Term::Cast(_, dtype) => match arguments[0].as_scalar() {
+                    Some(number) => Tensor::scalar(number, *dtype)?.into(),
+                    None => cx.cast(arguments[0].get()?, *dtype)?.into(),
+                },
+                Term::Update(_) => crate::plan::updated(cx, arguments[0].get()?, arguments[1].get()?)?.into(),
             });
         }
         let mut result = values.swap_remove(self.expression.root());
@@ -139,10 +138,6 @@ impl Map {
         crate::ops::make_fresh(cx, &mut result)?;
         result.get()
     }
-}
-
-fn dtype_of(value: &Value) -> Result<DType> {
-    value.get().map(Tensor::dtype)
 }
 
 fn value_of(literal: &Literal) -> Value {

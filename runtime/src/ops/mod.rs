@@ -7,16 +7,20 @@ mod container;
 mod copy;
 pub(crate) mod dense;
 mod dispatch;
+mod einsum;
 mod elementwise;
 mod factory;
 mod index;
+mod linalg;
 mod math;
 pub(crate) mod norm;
 pub(crate) mod pool;
+mod product;
 mod reduce;
 pub(crate) mod rnn;
 pub(crate) mod scalar;
 pub(crate) mod spectral;
+mod statistics;
 mod str_methods;
 pub(crate) mod tensor;
 mod text;
@@ -37,12 +41,15 @@ fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
         Primitive::Elementwise(op) => elementwise::run(cx, op, args),
         Primitive::Factory(op) => factory::run(cx, op, args),
         Primitive::Index(op) => index::run(cx, op, args),
+        Primitive::Linalg(op) => linalg::run(cx, op, args),
         Primitive::Pool(op) => pool::run(cx, op, args),
         Primitive::Norm(op) => norm::run(cx, op, args),
+        Primitive::Product(op) => product::run(cx, op, args),
         Primitive::Reduce(op) => reduce::run(cx, op, args),
         Primitive::Rnn(op) => rnn::run(cx, op, args),
         Primitive::Scalar(op) => scalar::run(cx, op, args),
         Primitive::Spectral(op) => spectral::run(cx, op, args),
+        Primitive::Statistics(op) => statistics::run(cx, op, args),
         Primitive::Tensor(op) => tensor::run(cx, op, args),
         Primitive::Text(op) => text::run(cx, op, args),
         Primitive::View(op) => view::run(cx, op, args),

@@ -42,7 +42,7 @@ fn fields_of(value: &Value, field: Field) -> Result<&List> {
 }
 
 /// The pass that makes this op has seen that nothing else uses `new`.
-fn updated(cx: &Context, old: &Tensor, new: &Tensor) -> Result<Tensor> {
+pub(crate) fn updated(cx: &Context, old: &Tensor, new: &Tensor) -> Result<Tensor> {
     check_write_back(old, new)?;
     let same_strides = (0..old.rank()).all(|dim| old.sizes()[dim] == 1 || old.strides()[dim] == new.strides()[dim]);
     if same_strides && new.dtype() == old.dtype() && !new.is_frozen() {

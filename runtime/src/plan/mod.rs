@@ -5,7 +5,7 @@ mod execute;
 mod lower;
 mod profile;
 
-pub(crate) use evaluate::evaluate;
+pub(crate) use evaluate::{evaluate, updated};
 pub use profile::{Profile, StepProfile};
 use unjit_graph::ops::ScalarOp;
 use unjit_graph::{CellId, SourceId};

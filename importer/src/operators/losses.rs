@@ -1,0 +1,121 @@
+//! The losses that models compute at inference, for scores and metrics.
+
+use std::f64::consts::TAU;
+
+use unjit_graph::DType;
+use unjit_graph::ops::ElementwiseOp::*;
+use unjit_graph::ops::{ReduceOp, ScalarOp, TensorOp, ViewOp};
+
+use super::Table;
+use super::elementwise::per_channel;
+use crate::convert::{Builder, Var};
+
+fn total(x: Var) -> Var {
+    x.op(ReduceOp::Sum, ((), false, ()))
+}
+
+/// Applies the `reduction` argument: 0 for none, 1 for `mean()`, 2 for the sum.
+fn reduced_by<'b>(b: &'b Builder, losses: Var<'b>, mean: impl FnOnce() -> Var<'b>) -> Var<'b> {
+    let reduction = b.arg("reduction");
+    b.when(reduction.equals(0), || losses, || b.when(reduction.equals(1), mean, || total(losses)))
+}
+
+fn reduced<'b>(b: &'b Builder, losses: Var<'b>) -> Var<'b> {
+    reduced_by(b, losses, || losses.op(ReduceOp::Mean, ((), false, ())))
+}
+
+fn weighted<'b>(b: &'b Builder, x: Var<'b>) -> Var<'b> {
+    b.when(b.arg("weight").is_none(), || x, || x * b.arg("weight"))
+}
+
+fn one_minus(x: Var) -> Var {
+    -x + 1
+}
+
+fn class_dim(scores: Var) -> Var {
+    scores.apply(TensorOp::Rank).op(ScalarOp::Sub, 1).op(ScalarOp::Min, 1)
+}
+
+/// Minus the sum over the classes, each by its weight.
+fn over_classes<'b>(b: &'b Builder, x: Var<'b>) -> Var<'b> {
+    let weight = b.arg("weight");
+    -b.when(weight.is_none(), || x, || x * per_channel(b, weight, x)).op(ReduceOp::Sum, (class_dim(x), false, ()))
+}
+
+/// The negative log likelihood of each target class, changed by `adjust`, and reduced.
+fn likelihood<'b>(b: &'b Builder, scores: Var<'b>, adjust: impl FnOnce(Var<'b>) -> Var<'b>) -> Var<'b> {
+    let ([target, weight], dim) = (b.args("target weight"), class_dim(scores));
+    let is_ignored = target.op(Equal, b.arg("ignore_index"));
+    let classes = target.op(MaskedFill, (is_ignored, 0)).op(ViewOp::To, DType::I64);
+    let picked = b.call("gather", (scores, dim, classes.op(ViewOp::Unsqueeze, dim))).op(ViewOp::Squeeze, dim);
+    let counted = is_ignored.apply(LogicalNot);
+    let weights = b.when(weight.is_none(), || counted, || b.call("take", (weight, classes)) * counted);
+    let losses = adjust(-picked * weights).op(MaskedFill, (is_ignored, 0));
+    reduced_by(b, losses, || total(losses) / total(weights))
+}
+
+fn cross_entropy<'b>(b: &'b Builder<'b>) -> Var<'b> {
+    let [x, target, smoothing] = b.args("self target label_smoothing");
+    let scores = b.call("log_softmax.int", (x, class_dim(x)));
+    let smoothed = |sharp: Var<'b>| {
+        let share = smoothing.op(ScalarOp::Div, x.op(TensorOp::Size, class_dim(x)));
+        let rest = b.op(ScalarOp::Sub, (1.0, smoothing));
+        b.when(smoothing.equals(0.0), || sharp, || sharp * rest + over_classes(b, scores) * share)
+    };
+    let of_probabilities = || reduced(b, smoothed(over_classes(b, scores * target)));
+    b.when(b.call("is_same_size", (x, target)), of_probabilities, || likelihood(b, scores, smoothed))
+}
+
+pub(super) fn register(t: &mut Table) {
+    t.row("mse_loss", |b| reduced(b, (b.at(0) - b.at(1)).op(Pow, 2)));
+    t.row("l1_loss", |b| reduced(b, (b.at(0) - b.at(1)).apply(Abs)));
+    t.row("smooth_l1_loss huber_loss", |b| {
+        let (error, knee) = ((b.at(0) - b.at(1)).apply(Abs), b.at(3));
+        let losses = error.op(Less, knee).op(Where, (error * error * 0.5 / knee, error - knee.op(ScalarOp::Mul, 0.5)));
+        reduced(b, if b.schema.name == "aten::huber_loss" { losses * knee } else { losses })
+    });
+    t.row("binary_cross_entropy", |b| {
+        let [x, target] = b.args("self target");
+        let [of_true, of_false] = [x.apply(Log), (-x).apply(Log1p)].map(|logarithm| logarithm.op(Maximum, -100));
+        reduced(b, weighted(b, (target - 1) * of_false - target * of_true))
+    });
+    t.row("binary_cross_entropy_with_logits", |b| {
+        let [x, target, positive] = b.args("self target pos_weight");
+        let logarithm = x.apply(LogSigmoid);
+        let logarithm = b.when(positive.is_none(), || logarithm, || logarithm * ((positive - 1) * target + 1));
+        reduced(b, weighted(b, one_minus(target) * x - logarithm))
+    });
+    t.row("kl_div", |b| {
+        let [x, target, is_log] = b.args("self target log_target");
+        reduced(b, b.when(is_log, || target.apply(Exp) * (target - x), || target.op(XLogY, target) - target * x))
+    });
+    t.row("poisson_nll_loss", |b| {
+        let [x, target, is_log, full, eps] = b.args("input target log_input full eps");
+        let losses = b.when(is_log, || x.apply(Exp) - target * x, || x - target * (x + eps).apply(Log));
+        let stirling = || target * target.apply(Log) - target + (target * TAU).apply(Log) * 0.5;
+        reduced(b, b.when(full, || losses + stirling().op(MaskedFill, (target.op(LessEqual, 1), 0)), || losses))
+    });
+    t.row("soft_margin_loss", |b| reduced(b, (-b.at(0) * b.at(1)).apply(Exp).apply(Log1p)));
+    t.row("margin_ranking_loss", |b| reduced(b, (-b.at(2) * (b.at(0) - b.at(1)) + b.arg("margin")).apply(Relu)));
+    t.row("hinge_embedding_loss", |b| {
+        let [x, target, margin] = b.args("self target margin");
+        let apart = (margin - x).apply(Relu).op(MaskedFill, (target.op(Equal, 1), 0));
+        reduced(b, apart + x.op(MaskedFill, (target.op(Equal, -1), 0)))
+    });
+    t.row("cosine_embedding_loss", |b| {
+        let [x, y, target, margin] = b.args("input1 input2 target margin");
+        let [xy, xx, yy] = [x * y, x * x, y * y].map(|products| products.op(ReduceOp::Sum, (-1, false, ())));
+        let cosine = xy / ((xx + 1e-12) * (yy + 1e-12)).apply(Sqrt);
+        let apart = target.op(Equal, -1).op(Where, ((cosine - margin).apply(Relu), 0));
+        reduced(b, target.op(Equal, 1).op(Where, (one_minus(cosine), apart)))
+    });
+    t.row("triplet_margin_loss", |b| {
+        let [anchor, positive, negative, margin, order, eps] = b.args("anchor positive negative margin p eps");
+        let distance = |x, y| b.call("pairwise_distance", (x, y, order, eps));
+        let far = distance(anchor, negative);
+        let far = b.when(b.arg("swap"), || far.op(Minimum, distance(positive, negative)), || far);
+        reduced(b, (margin + distance(anchor, positive) - far).apply(Relu))
+    });
+    t.row("nll_loss nll_loss2d nll_loss_nd", |b| likelihood(b, b.at(0), |losses| losses));
+    t.row("cross_entropy_loss", cross_entropy);
+}
