@@ -3,12 +3,14 @@
 use smallvec::SmallVec;
 
 use crate::Threads;
-use crate::gemm::Matrix;
+use crate::gemm::{Matrix, add_to, part};
+use crate::scratch::Scratch;
 use crate::simd::{Floats, Isa, Simd, dispatch};
 
 const READS_PER_THREAD: usize = 1 << 15;
 /// Vectors that are pooled together, to hide the latency of each step.
 const VECTORS: usize = 4;
+const ROWS_PER_SUM: usize = 16;
 
 /// The inputs that one output covers along one axis.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +56,10 @@ impl Pooling {
         self.pool_with(Isa::best(), threads, reduction, input, out);
     }
 
+    fn is_global(&self) -> bool {
+        self.outputs() == 1 && self.spans.iter().zip(self.input).all(|(spans, size)| spans[0].count == size)
+    }
+
     fn pool_with(&self, isa: Isa, threads: Threads, reduction: Reduction, input: Matrix, out: &mut [f32]) {
         if out.is_empty() {
             return;
@@ -61,6 +67,14 @@ impl Pooling {
         let mut copy = None;
         let (input, [depth, height, width]) = (input.with_dense_rows(&mut copy), &self.spans);
         let (channels, stride) = (input.columns(), input.strides()[0]);
+        if reduction == Reduction::Average && self.is_global() {
+            let area = self.input.iter().product::<usize>();
+            let divisor = depth[0].divisor * height[0].divisor * width[0].divisor;
+            return threads.limit(out.len() / channels, 1).for_chunks(out, channels, |image, out| {
+                sum_rows(isa, threads, input.row_range(image * area..(image + 1) * area), out);
+                out.iter_mut().for_each(|sum| *sum /= divisor as f32);
+            });
+        }
         let reads = channels * (input.rows() / (out.len() / channels)).max(1);
         threads.for_rows(out, channels, READS_PER_THREAD.div_ceil(reads), |mut pixel, mut out| {
             while !out.is_empty() {
@@ -79,6 +93,33 @@ impl Pooling {
                 }
             }
         });
+    }
+}
+
+/// Each thread sums the rows that it most likely wrote.
+fn sum_rows(isa: Isa, threads: Threads, rows: Matrix, out: &mut [f32]) {
+    let parts = threads.limit(rows.rows() * out.len(), READS_PER_THREAD / 4).count();
+    let mut sums = Scratch::zeroed(parts * out.len());
+    threads.for_chunks(&mut sums, out.len(), |index, sums| {
+        dispatch!(isa, s => add_rows(s, rows.row_range(part(rows.rows(), parts, index)), sums));
+    });
+    out.fill(0.0);
+    sums.chunks_exact(out.len()).for_each(|sums| add_to(isa, out, sums));
+}
+
+#[inline(always)]
+fn add_rows<S: Simd>(s: S, rows: Matrix, sums: &mut [f32]) {
+    let stride = rows.strides()[0];
+    // Summing a few rows by themselves first keeps the rounding error small.
+    for first in (0..rows.rows()).step_by(ROWS_PER_SUM) {
+        let count = ROWS_PER_SUM.min(rows.rows() - first);
+        for (channel, sums) in (0..).step_by(S::LANES).zip(sums.chunks_mut(S::LANES)) {
+            let (data, mut total) = (&rows.data()[first * stride + channel..], s.zero());
+            for row in 0..count {
+                total = total + s.load_partial(&data[row * stride..][..sums.len()]);
+            }
+            (s.load_partial(sums) + total).store_partial(sums);
+        }
     }
 }
 

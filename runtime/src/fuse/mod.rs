@@ -5,6 +5,7 @@
 
 mod editor;
 pub(crate) mod map;
+mod layer;
 mod packed;
 
 pub(crate) use editor::{At, Editor, Knowledge};
@@ -18,6 +19,13 @@ type Pass = fn(&mut Editor, At) -> Result<()>;
 /// Each runs over the whole graph before the next starts.
 const PASSES: &[(&str, Pass)] = &[
     // Patterns of plain ops.
+    // Products with constant weights, and the elementwise ops around them.
+    ("reading ranks upstream", layer::read_rank_upstream),
+    ("layers", layer::fuse_layer),
+    ("bottlenecks", layer::fuse_bottleneck),
+    ("gates", layer::fuse_gate),
+    ("concatenations", layer::fuse_concat),
+    ("pooling", layer::free_pool_layout),
     // Chains of elementwise ops, into Maps.
     ("map", map::merge),
     // Steps that take a Map as their epilogue.

@@ -26,7 +26,7 @@ fn time(bench: &Bench, kind: &str, [size, inputs, outputs, kernel, stride]: [usi
     let (name, weights) =
         (format!("{kind} {kernel}x{kernel}/{stride} {size}x{size} {inputs}->{outputs}"), sizes.iter().product());
     bench.time(&name, 2 * window.output_pixels() * weights, || {
-        let (filter, bias) = (Filter::new(&values(weights), sizes, groups, None), values(outputs));
+        let (filter, bias) = (Filter::new(bench.threads, &values(weights), sizes, groups, None), values(outputs));
         let (input, mut out) = (values(size * size * inputs), values(window.output_pixels() * outputs));
         move || {
             let epilogue = Epilogue { bias: Some(&bias), activation: Activation::RELU, ..Epilogue::default() };

@@ -113,6 +113,7 @@ impl Weights {
         // SAFETY: the sources, the weights and the output were just checked, and each arm names the axis's own sizes.
         let done = dispatch!(isa, s => unsafe {
             match (axis.kernel, axis.stride, axis.dilation) {
+                (1, 1, 1) => self.sliding::<_, 1, 1>(s, line),
                 (3, 1, 1) => self.sliding::<_, 3, 1>(s, line),
                 (3, 2, 1) => self.sliding::<_, 3, 2>(s, line),
                 (5, 1, 1) => self.sliding::<_, 5, 1>(s, line),

@@ -13,7 +13,8 @@ pub use transposed::TransposedFilter;
 
 use crate::Threads;
 use crate::gemm::{Epilogue, Grid, Left, Matrix, Output, Packed};
-use crate::simd::Isa;
+use crate::scratch::Scratch;
+use crate::simd::{Floats, Isa, Simd, dispatch};
 use crate::window::Window;
 
 /// A convolution's packed weights. They suit every image size, stride and algorithm.
@@ -34,12 +35,13 @@ enum Weights {
 impl Filter {
     /// `weight` is dense, with the sizes `[outputs, inputs / groups, taps]`; none is zero. Each output channel's weights
     /// are multiplied by its entry in `scales`.
-    pub fn new(weight: &[f32], sizes: [usize; 3], groups: usize, scales: Option<&[f32]>) -> Self {
-        Self::with(Isa::best(), weight, sizes, groups, scales)
+    pub fn new(threads: Threads, weight: &[f32], sizes: [usize; 3], groups: usize, scales: Option<&[f32]>) -> Self {
+        Self::with(Isa::best(), threads, weight, sizes, groups, scales)
     }
 
     fn with(
         isa: Isa,
+        threads: Threads,
         weight: &[f32],
         [outputs, group_inputs, taps]: [usize; 3],
         groups: usize,
@@ -52,7 +54,13 @@ impl Filter {
         } else {
             let pack = |group: usize| {
                 let outputs = group * group_outputs..(group + 1) * group_outputs;
-                Packed::with(isa, weight.row_range(outputs.clone()).transposed(), taps, scales.map(|all| &all[outputs]))
+                Packed::with(
+                    isa,
+                    threads,
+                    weight.row_range(outputs.clone()).transposed(),
+                    taps,
+                    scales.map(|all| &all[outputs]),
+                )
             };
             Weights::Groups((0..groups).map(pack).collect())
         };
@@ -67,16 +75,30 @@ impl Filter {
         self.outputs
     }
 
-    pub fn is_depthwise(&self) -> bool {
-        matches!(self.weights, Weights::Depthwise(_))
-    }
-
     /// The matrix that a filter with one tap and one group multiplies each pixel by.
-    pub fn pointwise(&self) -> Option<&Packed> {
+    fn pointwise(&self) -> Option<&Packed> {
         match &self.weights {
             Weights::Groups(groups) if self.taps == 1 && groups.len() == 1 => groups.first(),
             _ => None,
         }
+    }
+
+    /// Fills the dense `out` with the pointwise convolution of images whose channels are each multiplied by a gate.
+    ///
+    /// `gates` has a row for each image. Panics unless the filter has one tap and one group.
+    pub fn convolve_gated(&self, threads: Threads, input: Matrix, gates: Matrix, out: &mut [f32], epilogue: &Epilogue) {
+        let weights = self.pointwise().expect("only a pointwise filter can be gated");
+        let (pixels, channels) = (input.rows(), self.inputs);
+        assert!([input, gates].iter().all(|matrix| matrix.columns() == channels && matrix.strides()[1] == 1));
+        let grid = Grid::new(self.isa, threads, [pixels, channels, self.outputs], 1, true);
+        let output = Output::new(out, self.outputs, pixels, self.outputs, epilogue);
+        output.multiply(self.isa, &grid, &|_| weights.into(), &|_, rows, multiply| {
+            let (mut gated, area) = (Scratch::new(rows.len() * channels), pixels / gates.rows());
+            dispatch!(self.isa, s => for (row, to) in rows.clone().zip(gated.chunks_exact_mut(channels)) {
+                multiply_runs(s, input.row(row), gates.row(row / area), to);
+            });
+            multiply(Left::Matrix(Matrix::new(&gated, rows.len(), channels, channels)));
+        });
     }
 
     /// Writes each output pixel to a row of `out`; the rows start `out_stride` apart.
@@ -127,5 +149,16 @@ impl Filter {
                 patches.with_table(group_input(group), rows, multiply);
             });
         }
+    }
+}
+
+#[inline(always)]
+fn multiply_runs<S: Simd>(s: S, a: &[f32], b: &[f32], out: &mut [f32]) {
+    let whole = out.len() / S::LANES * S::LANES;
+    for ((out, a), b) in out.chunks_exact_mut(S::LANES).zip(a.chunks_exact(S::LANES)).zip(b.chunks_exact(S::LANES)) {
+        (s.load(a) * s.load(b)).store(out);
+    }
+    if whole < out.len() {
+        (s.load_partial(&a[whole..]) * s.load_partial(&b[whole..])).store_partial(&mut out[whole..]);
     }
 }

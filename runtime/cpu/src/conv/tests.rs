@@ -81,7 +81,7 @@ impl Case {
         for isa in Isa::supported() {
             let mut out = vec![-1.0; pixels[1] * stride];
             if *transposed {
-                TransposedFilter::new(&weight, [inputs, outs, taps], groups, Some(&scales)).convolve(
+                TransposedFilter::new(threads, &weight, [inputs, outs, taps], groups, Some(&scales)).convolve(
                     threads,
                     window,
                     input,
@@ -91,7 +91,7 @@ impl Case {
                     &epilogue,
                 );
             } else {
-                Filter::with(isa, &weight, [outputs, ins, taps], groups, Some(&scales))
+                Filter::with(isa, threads, &weight, [outputs, ins, taps], groups, Some(&scales))
                     .convolve(threads, window, input, &mut out, stride, &epilogue);
             }
             for (at, got) in out.into_iter().enumerate() {
@@ -124,7 +124,7 @@ proptest! {
     ) {
         let (window, threads) = (Window::new(batch, &axes), Threads::new(threads));
         prop_assume!(Bottleneck::pays(threads, &window));
-        let filter = |sizes: [usize; 3], groups| Filter::new(&values(sizes.iter().product(), 1), sizes, groups, None);
+        let filter = |sizes: [usize; 3], groups| Filter::new(threads, &values(sizes.iter().product(), 1), sizes, groups, None);
         let filters = [filter([channels, 3, 1], 1), filter([channels, 1, window.taps()], channels), filter([5, channels, 1], 1)];
         let (bias, residual) = (values(channels, 2), values(window.output_pixels() * 5, 3));
         let stage = |i: usize| Stage { filter: &filters[i], bias: Some(&bias[..channels]).filter(|_| i < 2), activation: [Activation::RELU, Activation::LeakyRelu(0.5), Activation::Identity][i] };

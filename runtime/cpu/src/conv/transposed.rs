@@ -18,7 +18,13 @@ pub struct TransposedFilter {
 impl TransposedFilter {
     /// `weight` is dense, with the sizes `[inputs, outputs / groups, taps]`; none is zero. Each output channel's weights
     /// are multiplied by its entry in `scales`.
-    pub fn new(weight: &[f32], [inputs, outputs, taps]: [usize; 3], groups: usize, scales: Option<&[f32]>) -> Self {
+    pub fn new(
+        threads: Threads,
+        weight: &[f32],
+        [inputs, outputs, taps]: [usize; 3],
+        groups: usize,
+        scales: Option<&[f32]>,
+    ) -> Self {
         let (depth, columns) = (inputs / groups, outputs * taps);
         let mut reordered = vec![0.0; depth * columns];
         let pack = |(group, weight): (usize, &[f32])| {
@@ -26,7 +32,7 @@ impl TransposedFilter {
                 Matrix::new(from, outputs, taps, taps).transposed().copy_to(to, outputs);
             }
             let scales = scales.map(|all| all[group * outputs..][..outputs].repeat(taps));
-            Packed::with(Isa::best(), Matrix::new(&reordered, depth, columns, columns), 1, scales.as_deref())
+            Packed::with(Isa::best(), threads, Matrix::new(&reordered, depth, columns, columns), 1, scales.as_deref())
         };
         Self { groups: weight.chunks_exact(depth * columns).enumerate().map(pack).collect(), taps }
     }

@@ -76,6 +76,22 @@ fn hardsigmoid<S: Simd>(s: S, x: S::F32) -> S::F32 {
 impl Activation {
     pub const RELU: Self = Self::Clamp(0.0, f32::INFINITY);
 
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Identity => "identity",
+            Self::Clamp(..) if self == Self::RELU => "relu",
+            Self::Clamp(..) => "clamp",
+            Self::LeakyRelu(_) => "leaky_relu",
+            Self::Sigmoid => "sigmoid",
+            Self::Tanh => "tanh",
+            Self::Silu => "silu",
+            Self::Gelu => "gelu",
+            Self::GeluTanh => "gelu_tanh",
+            Self::Hardsigmoid => "hardsigmoid",
+            Self::Hardswish => "hardswish",
+        }
+    }
+
     pub fn apply(self, values: &mut [f32]) {
         self.apply_to_rows(Isa::best(), &mut std::iter::once(values));
     }

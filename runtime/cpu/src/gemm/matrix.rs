@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use crate::Threads;
 use crate::scratch::Scratch;
 use crate::simd::{Floats, MAX_LANES, Simd, dispatch};
+
+pub(super) const COPIES_PER_THREAD: usize = 1 << 14;
 
 /// Every element lies inside `data`.
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +95,14 @@ impl<'a> Matrix<'a> {
             });
         }
         dispatch!(s => self.copy_rows(s, out, #[inline(always)] |row| row * out_stride));
+    }
+
+    /// [`Self::copy_to`], with the rows shared out.
+    pub fn copy_in_parallel(self, threads: Threads, out: &mut [f32], out_stride: usize) {
+        let out = &mut out[..extent(self.sizes, [out_stride, 1])];
+        threads.for_rows(out, out_stride, COPIES_PER_THREAD / self.columns().max(1), |first, out| {
+            self.row_range(first..first + out.len().div_ceil(out_stride)).copy_to(out, out_stride);
+        });
     }
 
     /// Copies each row to `out[place(row)..]`.

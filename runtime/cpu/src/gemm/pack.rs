@@ -4,6 +4,8 @@
 //! vectors wide as it needs, and zeros fill its last vector.
 
 use super::Matrix;
+use super::matrix::COPIES_PER_THREAD;
+use crate::Threads;
 use crate::scratch::Aligned;
 use crate::simd::{Floats, Isa, Simd, dispatch};
 
@@ -80,25 +82,6 @@ impl<'a> Panels<'a> {
         let width = panel_width(self.isa).min((self.columns - first).next_multiple_of(self.isa.lanes()));
         Matrix::new(&self.data[first * self.depth..], self.depth, width, width)
     }
-
-    /// A copy in `storage` with row `i` multiplied by `factors[i]`.
-    pub fn with_scaled_rows<'b>(&self, factors: &[f32], storage: &'b mut [f32]) -> Panels<'b> {
-        for first in (0..self.columns).step_by(panel_width(self.isa)) {
-            let panel = self.panel(first);
-            let rows = storage[first * self.depth..].chunks_exact_mut(panel.columns());
-            dispatch!(self.isa, s => for (row, (to, &factor)) in rows.zip(&factors[..self.depth]).enumerate() {
-                scale(s, panel.row(row), factor, to);
-            });
-        }
-        Panels::from_packed(self.isa, storage, self.depth, self.columns)
-    }
-}
-
-#[inline(always)]
-fn scale<S: Simd>(s: S, from: &[f32], factor: f32, to: &mut [f32]) {
-    for (from, to) in from.chunks_exact(S::LANES).zip(to.chunks_exact_mut(S::LANES)) {
-        (s.load(from) * s.splat(factor)).store(to);
-    }
 }
 
 #[inline(always)]
@@ -121,30 +104,26 @@ pub struct Packed {
 impl Packed {
     /// `matrix` has one column for each output: pass a linear layer's weight transposed.
     pub fn new(matrix: Matrix) -> Self {
-        Self::with(Isa::best(), matrix, 1, None)
+        Self::scaled(Threads::ONE, matrix, None)
     }
 
-    /// Multiplies column `i` by `scales[i]`. For `taps`, see [`Panels::pack_with`].
-    pub(crate) fn with(isa: Isa, matrix: Matrix, taps: usize, scales: Option<&[f32]>) -> Self {
+    /// Multiplies column `i` by `scales[i]`.
+    pub fn scaled(threads: Threads, matrix: Matrix, scales: Option<&[f32]>) -> Self {
+        Self::with(Isa::best(), threads, matrix, 1, scales)
+    }
+
+    /// For `taps`, see [`Panels::pack_with`].
+    pub(crate) fn with(isa: Isa, threads: Threads, matrix: Matrix, taps: usize, scales: Option<&[f32]>) -> Self {
         let (depth, columns, step) = (matrix.rows(), matrix.columns(), panel_width(isa));
         let mut data = Aligned::zeroed(depth * columns.next_multiple_of(isa.lanes()));
-        for (first, panel) in (0..columns).step_by(step).zip(data.chunks_mut((step * depth).max(1))) {
-            let columns = first..columns.min(first + step);
+        threads.limit(data.len(), COPIES_PER_THREAD).for_chunks(&mut data, step * depth, |index, panel| {
+            let columns = index * step..columns.min((index + 1) * step);
             Panels::pack_with(isa, matrix.column_range(columns.clone()), taps, panel);
             if let Some(scales) = scales {
                 dispatch!(isa, s => scale_columns(s, panel, &scales[columns]));
             }
-        }
+        });
         Self { isa, data, depth, columns }
-    }
-
-    /// Writes the matrix back in the order of a linear layer's weight: one column after another.
-    pub fn unpack_transposed(&self, out: &mut [f32]) {
-        for first in (0..self.columns).step_by(panel_width(self.isa)) {
-            let panel = self.panels().panel(first);
-            let panel = panel.column_range(0..panel.columns().min(self.columns - first));
-            panel.transposed().copy_to(&mut out[first * self.depth..], self.depth);
-        }
     }
 
     #[inline]

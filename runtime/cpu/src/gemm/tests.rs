@@ -57,22 +57,10 @@ proptest! {
             expected[row * stride + column] = sum * slope + if has_finish { index as f32 } else { 0.0 };
         }
         for isa in Isa::supported() {
-            let (weights, mut out) = (Packed::with(isa, b, 1, None), values(rows * stride, 3));
+            let (weights, mut out) = (Packed::with(isa, Threads::new(threads), b, 1, None), values(rows * stride, 3));
             let b = if packed { (&weights).into() } else { b.into() };
             gemm_with(isa, Threads::new(threads), a, b, &mut out, stride, &epilogue);
             prop_assert!(out == expected, "{isa:?}");
-        }
-    }
-
-    #[test]
-    fn packing_keeps_and_scales_every_weight(depth in 0..40usize, columns in 0..150usize, layout in 0..4usize) {
-        let (data, factors) = (values(2 * (depth + 1) * (columns + 1), 0), values(columns, 4));
-        let b = strided(&data, [depth, columns], layout);
-        for isa in Isa::supported() {
-            let (packed, mut out) = (Packed::with(isa, b, 1, Some(&factors)), vec![0.0; depth * columns]);
-            packed.unpack_transposed(&mut out);
-            let expected = (0..out.len()).map(|i| element(b, i % depth, i / depth) * factors[i / depth]);
-            prop_assert!(out.into_iter().eq(expected));
         }
     }
 }

@@ -12,8 +12,6 @@ use super::Host;
 use crate::backend::{ConvShape, CopyKernels, DenseKernels};
 use crate::{Buffer, Dims, Result, Tensor, channels_last_order, channels_last_strides, dense_strides, is_dense_in};
 
-const COPIES_PER_THREAD: usize = 1 << 14;
-
 /// The dtype that sums of this one are kept in. Integer sums wrap the same way at any width.
 fn summed_as(dtype: DType) -> DType {
     match dtype {
@@ -41,23 +39,7 @@ impl Host {
 
     /// A float32 tensor with a batch dimension, in a layout for which [`pixels`] gives a matrix.
     pub(crate) fn as_pixels(&self, x: &Tensor) -> Result<Tensor> {
-        if pixels(x).is_some() {
-            return Ok(x.clone());
-        }
-        if x.dtype() != DType::F32 || !x.is_contiguous() {
-            return self.arranged(x, DType::F32, channels_last_order(x.rank()));
-        }
-        let (channels, area) = (x.sizes()[1], x.sizes()[2..].iter().product::<usize>());
-        let (planes, mut out) = (x.elements::<f32>()?, Buffer::<f32>::new(x.sizes())?);
-        self.threads.for_rows(&mut out, channels, COPIES_PER_THREAD.div_ceil(channels), |mut pixel, mut out| {
-            while !out.is_empty() {
-                let count = (area - pixel % area).min(out.len() / channels);
-                let planes = &planes[pixel / area * channels * area + pixel % area..];
-                Matrix::strided(planes, [count, channels], [1, area]).copy_to(out, channels);
-                (pixel, out) = (pixel + count, &mut out[count * channels..]);
-            }
-        });
-        image(out, x.sizes())
+        if pixels(x).is_some() { Ok(x.clone()) } else { self.arranged(x, DType::F32, channels_last_order(x.rank())) }
     }
 }
 
@@ -140,7 +122,7 @@ impl DenseKernels for Host {
         let (weight, bias) =
             (self.row_major(weight, dtype)?, bias.map(|bias| self.row_major(bias, dtype)).transpose()?);
         let result = if dtype == DType::F32 {
-            let weights = ConvWeights::new(&weight, shape.groups, shape.transposed, None)?;
+            let weights = ConvWeights::new(self.threads, &weight, shape.groups, shape.transposed, None)?;
             let epilogue = Epilogue { bias: bias.as_ref().map(Tensor::elements).transpose()?, ..Epilogue::default() };
             let mut out = Buffer::new(&shape.sizes)?;
             weights.convolve(self, &self.as_pixels(x)?, shape, &mut out, shape.sizes[1], &epilogue)?;

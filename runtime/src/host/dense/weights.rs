@@ -1,5 +1,6 @@
 //! The packed float32 weights of a plain or a transposed convolution.
 
+use unjit_cpu::Threads;
 use unjit_cpu::conv::{Filter, TransposedFilter};
 use unjit_cpu::gemm::Epilogue;
 
@@ -14,13 +15,19 @@ pub(crate) enum ConvWeights {
 
 impl ConvWeights {
     /// `weight` is contiguous and has elements. Each output channel is multiplied by its entry in `scales`.
-    pub fn new(weight: &Tensor, groups: usize, transposed: bool, scales: Option<&[f32]>) -> Result<Self> {
+    pub fn new(
+        threads: Threads,
+        weight: &Tensor,
+        groups: usize,
+        transposed: bool,
+        scales: Option<&[f32]>,
+    ) -> Result<Self> {
         let (elements, sizes) = (weight.elements()?, weight.sizes());
         let sizes = [sizes[0], sizes[1], sizes[2..].iter().product()];
         Ok(if transposed {
-            Self::Transposed(TransposedFilter::new(elements, sizes, groups, scales))
+            Self::Transposed(TransposedFilter::new(threads, elements, sizes, groups, scales))
         } else {
-            Self::Plain(Filter::new(elements, sizes, groups, scales))
+            Self::Plain(Filter::new(threads, elements, sizes, groups, scales))
         })
     }
 

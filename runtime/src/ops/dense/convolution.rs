@@ -122,6 +122,13 @@ impl ConvSettings {
 }
 
 impl ConvShape {
+    /// That of a convolution with one tap, which keeps these sizes.
+    pub fn pointwise(sizes: &[usize], groups: usize) -> Self {
+        let pixels = sizes[0] * sizes[2..].iter().product::<usize>();
+        let window = Window::new(1, &[Axis { input: pixels, output: pixels, ..Axis::UNIT }]);
+        Self { window, transposed: false, groups, sizes: sizes.into() }
+    }
+
     pub fn flops(&self, weights: usize) -> usize {
         self.window.output_pixels().saturating_mul(2 * weights)
     }

@@ -96,7 +96,7 @@ impl Context<'_> {
     /// The result of a convolution or a pooling with PyTorch's strides: channels-last if an operand looks so.
     pub(crate) fn laid_out_like(&self, result: Tensor, operands: &[&Tensor]) -> Result<Tensor> {
         let channels_last =
-            result.rank() == operands[operands.len() - 1].rank() && operands.iter().any(|x| looks_channels_last(x));
+            result.rank() == operands[operands.len() - 1].rank() && operands.iter().any(|x| x.suggests_channels_last());
         let strides = if channels_last {
             crate::channels_last_strides(result.sizes())
         } else {
@@ -111,17 +111,6 @@ impl Context<'_> {
 
 fn joined(first: &[usize], second: &[usize]) -> Dims {
     first.iter().chain(second).copied().collect()
-}
-
-/// Whether the strides grow in the channels-last order. Where sizes of 1 leave a doubt, PyTorch says no.
-fn looks_channels_last(x: &Tensor) -> bool {
-    let (sizes, strides, mut least) = (x.sizes(), x.strides(), 0);
-    let grows = |dim: usize| {
-        let holds = sizes[dim] > 0 && strides[dim] >= least && (dim > 0 || least != strides[1]);
-        least = strides[dim].saturating_mul(sizes[dim]);
-        holds
-    };
-    matches!(x.rank(), 4 | 5) && strides[1] > 0 && crate::channels_last_order(x.rank()).all(grows)
 }
 
 fn batch_norm(
