@@ -1,5 +1,7 @@
 //! A TorchScript file as plain data: what either loader hands to the converter.
 //!
+//! Quantized tensors of 4 or 2 bits are widened to quint8. A class's `Final` constants are its last fields.
+//!
 //! Two kinds of value have no cell of their own:
 //! - A member of an enum is the tuple `(name, value)`.
 //! - An object of one of libtorch's own classes (packed weights) is a tuple, and its type is [`Type::Opaque`]:

@@ -21,6 +21,14 @@ pub struct Archive {
     pub constants: Pickle,
 }
 
+pub struct Storage<'a> {
+    pub record: String,
+    pub bytes: &'a Bytes,
+    pub dtype: DType,
+    /// 1, but for the dtypes of 4 and 2 bits, which count as quint8.
+    pub values_per_element: usize,
+}
+
 trait Source: Read + Seek {}
 impl<T: Read + Seek> Source for T {}
 
@@ -107,8 +115,8 @@ impl Archive {
         self.records.iter().filter_map(extra).collect()
     }
 
-    /// The dtype, the record's name and the bytes of the storage that a pickle's persistent id names.
-    pub fn storage(&self, folder: &str, pickle: &Pickle, id: Id) -> Result<(DType, String, &Bytes)> {
+    /// The storage that a pickle's persistent id names.
+    pub fn storage(&self, folder: &str, pickle: &Pickle, id: Id) -> Result<Storage<'_>> {
         let &[_, class, key, _, count, ..] = pickle.items(id)? else { return Err(damaged("a storage has no size")) };
         let class = pickle.global(class)?;
         let dtype = storage_dtype(class).ok_or_else(|| LoadError::Unsupported(format!("tensors in a {class:?}")))?;
@@ -117,7 +125,12 @@ impl Archive {
         if pickle.size(count)? > bytes.len() / dtype.size() {
             return Err(damaged(format!("the storage {name:?} is shorter than its tensors")));
         }
-        Ok((dtype, name, bytes))
+        let values_per_element = match class {
+            "torch.QUInt4x2Storage" => 2,
+            "torch.QUInt2x4Storage" => 4,
+            _ => 1,
+        };
+        Ok(Storage { record: name, bytes, dtype, values_per_element })
     }
 }
 
@@ -136,7 +149,7 @@ fn storage_dtype(class: &str) -> Option<DType> {
         "ComplexFloat" => DType::C64,
         "ComplexDouble" => DType::C128,
         "QInt8" => DType::QInt8,
-        "QUInt8" => DType::QUInt8,
+        "QUInt8" | "QUInt4x2" | "QUInt2x4" => DType::QUInt8,
         "QInt32" => DType::QInt32,
         _ => return None,
     })

@@ -37,25 +37,32 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Resu
 
 /// What the native loader may still make of one file. Types and tuples are copied wherever they are used, so a small
 /// file could otherwise ask for any amount.
-#[derive(Default)]
 pub struct Budget {
     bytes: Cell<usize>,
     nodes: Cell<usize>,
 }
 
+impl Default for Budget {
+    fn default() -> Self {
+        Budget::new(MAX_DECODED_BYTES, MAX_NODES)
+    }
+}
+
+fn take(left: &Cell<usize>, amount: usize) -> Option<()> {
+    left.get().checked_sub(amount).map(|rest| left.set(rest))
+}
+
 impl Budget {
+    pub fn new(bytes: usize, nodes: usize) -> Self {
+        Budget { bytes: bytes.into(), nodes: nodes.into() }
+    }
+
     pub fn spend(&self, bytes: usize) -> Result<()> {
-        self.bytes.set(self.bytes.get().saturating_add(bytes));
-        if self.bytes.get() > MAX_DECODED_BYTES {
-            return Err(LoadError::OverLimit(format!("its code and attributes take over {MAX_DECODED_BYTES} bytes")));
-        }
-        Ok(())
+        let over = || LoadError::OverLimit(format!("its code and attributes take over {MAX_DECODED_BYTES} bytes"));
+        take(&self.bytes, bytes).ok_or_else(over)
     }
 
     pub fn spend_node(&self) -> Result<()> {
-        if self.nodes.replace(self.nodes.get() + 1) >= MAX_NODES {
-            return Err(LoadError::OverLimit(format!("its code has more than {MAX_NODES} nodes")));
-        }
-        Ok(())
+        take(&self.nodes, 1).ok_or_else(|| LoadError::OverLimit(format!("its code has more than {MAX_NODES} nodes")))
     }
 }

@@ -8,12 +8,15 @@ mod limits;
 mod native;
 mod pickle;
 mod sources;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use archive::Archive;
 pub use error::LoadError;
+use limits::Budget;
 
 use crate::module::TorchModule;
 use crate::schema::Schema;
@@ -77,7 +80,7 @@ pub fn load(file: File<'_>, options: &LoadOptions) -> Result<(TorchModule, Loade
 
     limits::with_deep_stack(|| {
         let archive = Archive::read(file)?;
-        let natively = || native::load(&archive, &schemas).map(|module| (module, Loader::Native));
+        let natively = || Ok::<_, LoadError>((native::load(&archive, &schemas, &Budget::default())?, Loader::Native));
         let with_libtorch = || Ok((libtorch::Session::start(file, options)?.describe()?, Loader::Tch));
         let (mut module, loader) = match choice {
             Some(Loader::Native) => natively()?,

@@ -38,7 +38,7 @@ impl Code<'_> {
     }
 }
 
-pub fn load(archive: &Archive, custom_schemas: &[Schema]) -> Result<TorchModule> {
+pub fn load(archive: &Archive, custom_schemas: &[Schema], budget: &Budget) -> Result<TorchModule> {
     let version = archive.version()?;
     if version > NEWEST_VERSION {
         return Err(LoadError::Unsupported(format!("code of TorchScript version {version}")));
@@ -46,16 +46,15 @@ pub fn load(archive: &Archive, custom_schemas: &[Schema]) -> Result<TorchModule>
     if archive.record("byteorder").is_some_and(|order| order != "little") {
         return Err(LoadError::Unsupported("big-endian tensors".into()));
     }
-    let budget = Budget::default();
     let mut files = Vec::new();
     for (name, bytes) in archive.records() {
         let Some(path) = name.strip_prefix("code/").and_then(|name| name.strip_suffix(".py")) else { continue };
         let text = std::str::from_utf8(bytes).map_err(|_| damaged(format!("{name:?} is not text")))?;
-        files.push((path.replace('/', "."), Code { name, text }, syntax::parse(Code { name, text }, &budget)?));
+        files.push((path.replace('/', "."), Code { name, text }, syntax::parse(Code { name, text }, budget)?));
     }
-    files.push((upgraders::NAMESPACE.into(), upgraders::CODE, syntax::parse(upgraders::CODE, &budget)?));
+    files.push((upgraders::NAMESPACE.into(), upgraders::CODE, syntax::parse(upgraders::CODE, budget)?));
 
-    let mut library = library::Library::new(archive, version, custom_schemas, &budget);
+    let mut library = library::Library::new(archive, version, custom_schemas, budget);
     files.iter().try_for_each(|(namespace, code, statements)| library.declare(namespace, *code, statements))?;
     let root = match library.value(values::Tree::Data, archive.data.root, 0)? {
         Literal::Cell(cell) if matches!(library.heap.cells[cell.index()], Cell::Object { .. }) => cell,

@@ -1,18 +1,16 @@
 //! Reads pickled tensors.
 
-use bytes::Bytes;
 use unjit_graph::{Cell, DType, Float, Literal, MAX_RANK, Quantization, StoredTensor};
 
 use super::library::Library;
 use super::values::Tree;
+use crate::load::archive::Storage;
 use crate::load::error::{LoadError, Result, damaged};
 use crate::load::pickle::{Id, Value};
 
 /// A tensor as its pickle gives it. It lies within its storage.
 struct View<'a> {
-    dtype: DType,
-    record: String,
-    bytes: &'a Bytes,
+    storage: Storage<'a>,
     offset: usize,
     sizes: Vec<usize>,
     strides: Vec<usize>,
@@ -26,25 +24,27 @@ impl<'a> Library<'a> {
         let Value::Call { arguments, .. } = pickle[id] else { return Err(malformed()) };
         let [storage, offset, sizes, strides, rest @ ..] = pickle.items(arguments)? else { return Err(malformed()) };
         let Value::Persistent(storage) = pickle[*storage] else { return Err(malformed()) };
-        let (dtype, record, bytes) = self.archive.storage(tree.folder(), pickle, storage)?;
+        let storage = self.archive.storage(tree.folder(), pickle, storage)?;
         let (sizes, strides, offset) = (pickle.items(*sizes)?, pickle.items(*strides)?, pickle.size(*offset)?);
         if sizes.len() != strides.len() || sizes.len() > MAX_RANK {
             return Err(malformed());
         }
-        self.budget.spend(record.len() + 2 * size_of::<usize>() * sizes.len())?;
+        self.budget.spend(storage.record.len() + 2 * size_of::<usize>() * sizes.len())?;
         let numbers = |ids: &[Id]| ids.iter().map(|id| pickle.size(*id)).collect::<Result<Vec<_>>>();
         let (sizes, strides) = (numbers(sizes)?, numbers(strides)?);
         let mut reaches =
             sizes.iter().zip(&strides).map(|(size, stride)| size.saturating_sub(1).saturating_mul(*stride));
         let last = reaches.try_fold(offset, usize::checked_add);
-        if !sizes.contains(&0) && last.is_none_or(|last| last >= bytes.len() / dtype.size()) {
-            return Err(damaged(format!("a tensor reaches outside the storage {record:?}")));
+        let length = storage.bytes.len() / storage.dtype.size() * storage.values_per_element;
+        if !sizes.contains(&0) && last.is_none_or(|last| last >= length) {
+            return Err(damaged(format!("a tensor reaches outside the storage {:?}", storage.record)));
         }
-        Ok(View { dtype, record, bytes, offset, sizes, strides, rest })
+        Ok(View { storage, offset, sizes, strides, rest })
     }
 
     pub fn tensor(&mut self, tree: Tree, id: Id) -> Result<Literal> {
-        let View { dtype, mut record, bytes, offset, sizes, strides, rest } = self.view(tree, id)?;
+        let View { storage, offset, sizes, strides, rest } = self.view(tree, id)?;
+        let Storage { mut record, bytes, dtype, values_per_element } = storage;
         let quantization = match rest.first() {
             Some(parameters) if dtype.is_quantized() => Some(self.quantization(tree, *parameters)?),
             _ => None,
@@ -52,7 +52,8 @@ impl<'a> Library<'a> {
         // A conjugate or negative view is saved as its base and a flag.
         let pickle = self.pickle(tree);
         let flags = rest.get(2).filter(|_| quantization.is_none()).map(|flags| &pickle[pickle.untagged(*flags)]);
-        let has = |flag| matches!(flags, Some(Value::Dict(keys)) if keys.iter().any(|key| pickle.str(*key).is_ok_and(|key| key == flag)));
+        let keys = if let Some(Value::Dict(entries)) = flags { entries.get(..4).unwrap_or(entries) } else { &[] };
+        let has = |flag| keys.iter().any(|key| pickle.str(*key).is_ok_and(|key| key == flag));
         let (is_conjugate, is_negative) = (has("conj") && dtype.is_complex(), has("neg"));
         if is_negative && dtype.is_integral() {
             return Err(LoadError::Unsupported("a negative view of integers".into()));
@@ -61,6 +62,7 @@ impl<'a> Library<'a> {
             record = format!("{is_conjugate} {is_negative} {dtype} {record}");
         }
         let storage = *self.storages.entry(record).or_insert_with(|| match (is_conjugate, is_negative) {
+            _ if values_per_element > 1 => self.heap.add_storage(widened(bytes, 8 / values_per_element)),
             (false, false) => self.heap.add_storage(bytes.clone()),
             _ => self.heap.add_storage(with_signs_flipped(bytes, dtype, [is_negative, is_negative != is_conjugate])),
         });
@@ -94,7 +96,7 @@ impl<'a> Library<'a> {
             self.budget.spend(size_of::<f64>() * items.len())?;
             return items.iter().map(|item| pickle.float(*item).or_else(|_| Ok(pickle.int(*item)? as f64))).collect();
         }
-        let View { dtype, bytes, offset, sizes, strides, .. } = self.view(tree, id)?;
+        let View { storage: Storage { dtype, bytes, .. }, offset, sizes, strides, .. } = self.view(tree, id)?;
         let (count, stride) = (sizes.first().copied().unwrap_or(1), strides.first().copied().unwrap_or(0));
         self.budget.spend(count.saturating_mul(size_of::<f64>()))?;
         let number = |index: usize| {
@@ -118,7 +120,7 @@ impl<'a> Library<'a> {
 
     /// The weight of a packed linear layer. The fp16 form saves its own as float32.
     pub fn linear_weight(&mut self, tree: Tree, id: Id, depth: usize) -> Result<Literal> {
-        let View { dtype, record, bytes, offset, sizes, strides, .. } = self.view(tree, id)?;
+        let View { storage: Storage { dtype, record, bytes, .. }, offset, sizes, strides, .. } = self.view(tree, id)?;
         if dtype != DType::F32 {
             return self.value(tree, id, depth + 1);
         }
@@ -144,4 +146,9 @@ fn with_signs_flipped(bytes: &[u8], dtype: DType, flips: [bool; 2]) -> Vec<u8> {
         part[width - 1] ^= u8::from(flips[index % 2]) << 7;
     }
     bytes
+}
+
+/// Gives each value of a few bits a byte of its own. The lowest bits come first.
+fn widened(bytes: &[u8], bits: usize) -> Vec<u8> {
+    bytes.iter().flat_map(|byte| (0..8).step_by(bits).map(move |shift| byte >> shift & ((1 << bits) - 1))).collect()
 }

@@ -54,7 +54,7 @@ struct Compiler<'a, 'l> {
     code: Code<'a>,
     /// The innermost is last. The first holds only the constants, each once.
     scopes: Vec<Scope<'a>>,
-    constants: FxHashMap<Literal, usize>,
+    constants: FxHashMap<(Literal, Type), usize>,
     value_count: usize,
     /// How many expressions are open.
     depth: usize,
@@ -168,12 +168,14 @@ impl<'a> Compiler<'a, '_> {
     }
 
     fn typed_constant(&mut self, literal: Literal, ty: Type) -> Result<Value> {
-        if let Some(id) = self.constants.get(&literal) {
-            return Ok(Value { id: *id, ty });
+        let key = (literal, ty);
+        if let Some(id) = self.constants.get(&key) {
+            return Ok(Value { id: *id, ty: key.1 });
         }
-        let (node, mut outputs) = self.node(Kind::Constant(self.library.charged(literal.clone())?), &[], vec![ty])?;
+        let kind = Kind::Constant(self.library.charged(key.0.clone())?);
+        let (node, mut outputs) = self.node(kind, &[], vec![key.1.clone()])?;
         self.scopes[0].nodes.push(node);
-        self.constants.insert(literal, outputs[0].id);
+        self.constants.insert(key, outputs[0].id);
         Ok(outputs.remove(0))
     }
 
