@@ -95,7 +95,7 @@ impl<'a> Tensor<'a> {
     /// Wraps a tensor that no model holds, once every loan of its memory has ended.
     pub(crate) fn of(tensor: runtime::Tensor) -> Result<Self> {
         let Some(dtype) = DType::of(tensor.dtype()) else {
-            return Err(Error::new(ErrorKind::Unsupported, "unjit does not support a quantized result"));
+            return Self::of(runtime::with_host(|cx| cx.dequantize(&tensor))?);
         };
         let bytes = tensor.raw::<u8>()?;
         let (start, len) = (bytes.as_ptr().cast_mut(), bytes.len());

@@ -15,6 +15,7 @@ mod norm;
 mod op;
 mod pool;
 mod product;
+mod quantized;
 mod reduce;
 mod rnn;
 mod scalar;
@@ -39,6 +40,7 @@ families! {
     Pool(pool::PoolOp),
     Norm(norm::NormOp),
     Product(product::ProductOp),
+    Quantized(quantized::QuantizedOp),
     Reduce(reduce::ReduceOp),
     Rnn(rnn::RnnOp),
     Scalar(scalar::ScalarOp),

@@ -170,6 +170,11 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
         {
             return self.call(function, inputs);
         }
+        if let (Type::Opaque(class), &[packed]) = (receiver, inputs)
+            && let Some(result) = crate::operators::quantized_layers::packed_method(e, class, name, packed)
+        {
+            return result;
+        }
         let Type::Interface { methods, .. } = receiver else {
             return e.refuse(format!("the method {name:?} of {receiver}"));
         };

@@ -34,6 +34,8 @@ mod norm;
 mod numbers;
 mod pooling;
 mod products;
+mod quantized;
+pub(crate) mod quantized_layers;
 mod reductions;
 mod rnn;
 mod spectral;
@@ -58,6 +60,8 @@ families! {
     numbers,
     pooling,
     products,
+    quantized,
+    quantized_layers,
     reductions,
     rnn,
     spectral,

@@ -8,6 +8,7 @@ mod linalg;
 mod map;
 mod norm;
 mod pool;
+mod quantized;
 mod reduce;
 mod rnn;
 mod spectral;
@@ -31,6 +32,7 @@ backend! {
     map::MapKernels,
     pool::PoolKernels,
     norm::NormKernels,
+    quantized::QuantizedKernels,
     reduce::ReduceKernels,
     rnn::RnnKernels,
     spectral::SpectralKernels,

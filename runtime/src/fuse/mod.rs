@@ -4,9 +4,10 @@
 //! shapes, and falls back to the plain ops, so it raises their errors too.
 
 mod editor;
-pub(crate) mod map;
 mod layer;
+pub(crate) mod map;
 mod packed;
+mod quantized;
 
 pub(crate) use editor::{At, Editor, Knowledge};
 pub(crate) use packed::Packed;
@@ -19,6 +20,8 @@ type Pass = fn(&mut Editor, At) -> Result<()>;
 /// Each runs over the whole graph before the next starts.
 const PASSES: &[(&str, Pass)] = &[
     // Patterns of plain ops.
+    ("quantized weights", quantized::prepack),
+    ("quantized tables", quantized::tabulate),
     // Products with constant weights, and the elementwise ops around them.
     ("reading ranks upstream", layer::read_rank_upstream),
     ("layers", layer::fuse_layer),

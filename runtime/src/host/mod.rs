@@ -8,6 +8,7 @@ mod linalg;
 pub(crate) mod map;
 mod norm;
 mod pool;
+mod quantized;
 mod reduce;
 mod rnn;
 pub(crate) mod spectral;

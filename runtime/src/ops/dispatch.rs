@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use unjit_graph::{Effect, Primitive};
 
+use super::quantized::{run_on_header, run_ordinary};
 use super::{Args, run_family};
 use crate::{Context, MemoryFormat, Result, Value};
 
@@ -12,23 +13,24 @@ use crate::{Context, MemoryFormat, Result, Value};
 pub(crate) fn run(cx: &Context, op: Primitive, values: &[&Value]) -> Result<Value> {
     let signature = op.signature();
     let args = Args { values, names: signature.parameters };
-    if matches!(
-        op,
-        Primitive::Container(_) | Primitive::Scalar(_) | Primitive::Tensor(_) | Primitive::Text(_) | Primitive::View(_)
-    ) {
-        return run_family(cx, op, args);
-    }
-    if values.iter().any(|value| holds_quantized(value)) {
-        unsupported!("{} of a quantized tensor", signature.name);
-    }
-    let mut result = run_family(cx, op, args)?;
+    let mut result = match op {
+        Primitive::Container(_) | Primitive::Scalar(_) | Primitive::Text(_) => return run_family(cx, op, args),
+        Primitive::Tensor(_) | Primitive::View(_) => {
+            let is_quantized = |value: &&Value| value.as_tensor().is_some_and(|x| x.dtype().is_quantized());
+            let run = if values.iter().take(2).any(is_quantized) { run_on_header } else { run_family };
+            return run(cx, op, args);
+        }
+        Primitive::Quantized(_) => run_family(cx, op, args)?,
+        _ if values.iter().any(|value| holds_quantized(value)) => run_ordinary(cx, op, args)?,
+        _ => run_family(cx, op, args)?,
+    };
     if matches!(signature.effect, Effect::Fresh | Effect::Random) {
         make_fresh(cx, &mut result)?;
     }
     Ok(result)
 }
 
-fn holds_quantized(value: &Value) -> bool {
+pub(super) fn holds_quantized(value: &Value) -> bool {
     match value {
         Value::Tensor(tensor) => tensor.dtype().is_quantized(),
         Value::List(list) => list.read().iter().filter_map(Value::as_tensor).any(|item| item.dtype().is_quantized()),

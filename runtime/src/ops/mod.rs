@@ -16,6 +16,7 @@ mod math;
 pub(crate) mod norm;
 pub(crate) mod pool;
 mod product;
+pub(crate) mod quantized;
 mod reduce;
 pub(crate) mod rnn;
 pub(crate) mod scalar;
@@ -45,6 +46,7 @@ fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
         Primitive::Pool(op) => pool::run(cx, op, args),
         Primitive::Norm(op) => norm::run(cx, op, args),
         Primitive::Product(op) => product::run(cx, op, args),
+        Primitive::Quantized(op) => quantized::run(cx, op, args),
         Primitive::Reduce(op) => reduce::run(cx, op, args),
         Primitive::Rnn(op) => rnn::run(cx, op, args),
         Primitive::Scalar(op) => scalar::run(cx, op, args),

@@ -30,10 +30,7 @@ pub(crate) fn pool(cx: &Context, op: PoolOp, args: Args) -> Result<(Tensor, Opti
         return Ok((values.select(0, 0)?, indices.map(|indices| indices.select(0, 0)).transpose()?));
     }
     ensure!(x.dtype().is_float() || x.dtype().is_integral() && x.dtype() != DType::Bool, "{x:?} cannot be pooled");
-    ensure!(!x.sizes()[2..].contains(&0), "the pooled dimensions of {x:?} cannot be empty");
-    let rules = (0..rank).map(|axis| Rule::new(op, args, rank, axis, x.sizes()[axis + 2]));
-    let rules = rules.collect::<Result<smallvec::SmallVec<[_; 3]>>>()?;
-    let sizes: Dims = x.sizes()[..2].iter().copied().chain(rules.iter().map(|rule| rule.axis.output)).collect();
+    let (rules, sizes) = rules(op, args, x)?;
 
     let has_indices = matches!(op, PoolOp::MaxWithIndices | PoolOp::AdaptiveMax | PoolOp::FractionalMax);
     if checked_numel(&sizes)? == 0 {
@@ -48,6 +45,23 @@ pub(crate) fn pool(cx: &Context, op: PoolOp, args: Args) -> Result<(Tensor, Opti
     }
     let reduction = if op == PoolOp::Max { Reduction::Max } else { Reduction::Average };
     Ok((cx.backend.pool(x, &pooling(&rules, |_, rule, at| rule.span(at))?, reduction, &sizes)?, None))
+}
+
+/// The rule of each pooled axis of a batch, and the sizes of the result.
+fn rules(op: PoolOp, args: Args, x: &Tensor) -> Result<(smallvec::SmallVec<[Rule; 3]>, Dims)> {
+    let rank = x.rank() - 2;
+    ensure!(!x.sizes()[2..].contains(&0), "the pooled dimensions of {x:?} cannot be empty");
+    let rules = (0..rank).map(|axis| Rule::new(op, args, rank, axis, x.sizes()[axis + 2]));
+    let rules = rules.collect::<Result<smallvec::SmallVec<[_; 3]>>>()?;
+    let sizes = x.sizes()[..2].iter().copied().chain(rules.iter().map(|rule| rule.axis.output)).collect();
+    Ok((rules, sizes))
+}
+
+/// The windows of an op over a batch, and the sizes of the result.
+pub(super) fn windows(op: PoolOp, args: Args, x: &Tensor) -> Result<(Pooling, Dims)> {
+    let (rules, sizes) = rules(op, args, x)?;
+    checked_numel(&sizes)?;
+    Ok((pooling(&rules, |_, rule, at| rule.span(at))?, sizes))
 }
 
 /// How the windows lie along one axis.

@@ -1,6 +1,6 @@
 //! What is known about a value before a call. Any of it may be unknown, which costs speed and never correctness.
 
-use unjit_graph::ops::{ContainerOp, DenseOp, ElementwiseOp, PoolOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::ops::{ContainerOp, DenseOp, ElementwiseOp, PoolOp, QuantizedOp, ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Effect, Primitive};
 
 use crate::ir::Op;
@@ -109,6 +109,7 @@ pub(super) fn infer(op: &Op, inputs: &[Input]) -> Fact {
         | Primitive::Pool(PoolOp::Max | PoolOp::Average | PoolOp::AdaptiveAverage) => {
             Fact::Tensor { dtype: first.dtype(), rank: first.rank() }
         }
+        Primitive::Quantized(op) => of_quantized(op, inputs),
         _ if op.signature().effect == Effect::Plain => Fact::Something,
         _ => Fact::Unknown,
     }
@@ -133,6 +134,17 @@ fn of_elementwise(op: ElementwiseOp, inputs: &[Input]) -> Fact {
         .collect::<Option<Vec<_>>>()
         .and_then(|values| crate::with_host(|cx| cx.op(op, &values)).ok()?.as_tensor().map(Tensor::dtype));
     Fact::Tensor { dtype, rank: inputs.iter().try_fold(0, |most, input| Some(most.max(rank(input)?))) }
+}
+
+fn of_quantized(op: QuantizedOp, inputs: &[Input]) -> Fact {
+    let dtype = match op {
+        QuantizedOp::Dequantize | QuantizedOp::DequantizeFused => Some(DType::F32),
+        QuantizedOp::Quantize => inputs[4].1.and_then(|dtype| dtype.get().ok()),
+        QuantizedOp::Linear if inputs[3].0 == Fact::None => Some(DType::F32),
+        QuantizedOp::QuantizeDynamic | QuantizedOp::Linear | QuantizedOp::Convolution => None,
+        _ => return Fact::Unknown,
+    };
+    Fact::Tensor { dtype, rank: inputs[0].0.rank() }
 }
 
 fn of_view(op: ViewOp, inputs: &[Input]) -> Fact {

@@ -18,7 +18,7 @@ mod tile;
 pub use affine::Affine;
 pub use convolution::{Axis, Convolution, Filters, Geometry};
 pub use elementwise::{add, clamp, dequantize, look_up, multiply, quantize, range};
-pub use pooling::{Reduction, Window, pool};
+pub use pooling::{Reduction, pool};
 pub use requantize::Output;
 
 /// A batch of channels-last images with three spatial axes. One that has fewer gives the first ones size 1.

@@ -3,43 +3,25 @@
 use super::Images;
 use super::affine::Rounding;
 use crate::Threads;
+use crate::pooling::{Pooling, Span};
 use crate::scratch::Scratch;
 use crate::simd::dispatch;
-
-/// The input positions along one axis that one output position covers.
-#[derive(Clone, Copy, Debug)]
-pub struct Window {
-    pub start: usize,
-    pub count: usize,
-    pub step: usize,
-    /// This axis's factor of an average's divisor.
-    pub divisor: usize,
-}
-
-impl Window {
-    #[inline(always)]
-    fn positions(self) -> impl Iterator<Item = usize> {
-        (0..self.count).map(move |index| self.start + index * self.step)
-    }
-}
 
 /// PyTorch has two averages, which round ties differently.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reduction {
     Max,
-    /// Of the distances from the zero point. A divisor replaces the windows' own.
-    Average {
-        divisor: Option<f32>,
-    },
+    /// Of the distances from the zero point.
+    Average,
     /// Of the stored bytes, less `offset`, which makes them signed if it is 128.
     StoredAverage {
         offset: i32,
     },
 }
 
-/// The output has one position for each window of each axis, and the input's quantization.
-pub fn pool(threads: Threads, x: Images, windows: [&[Window]; 3], reduction: Reduction, out: &mut [u8]) {
-    let [depths, rows, columns] = windows;
+/// The output has one position for each span of each axis, and the input's quantization.
+pub fn pool(threads: Threads, x: Images, pooling: &Pooling, reduction: Reduction, out: &mut [u8]) {
+    let [depths, rows, columns] = &pooling.spans;
     let line = columns.len() * x.channels;
     assert_eq!(out.len(), x.batch * depths.len() * rows.len() * line);
     if out.is_empty() {
@@ -62,9 +44,9 @@ pub fn pool(threads: Threads, x: Images, windows: [&[Window]; 3], reduction: Red
 struct Line<'a> {
     x: Images<'a>,
     image: usize,
-    depth: Window,
-    row: Window,
-    columns: &'a [Window],
+    depth: Span,
+    row: Span,
+    columns: &'a [Span],
 }
 
 impl Line<'_> {
@@ -72,13 +54,13 @@ impl Line<'_> {
     fn reduce<T: bytemuck::Pod + From<u8>>(
         &self,
         merge: impl Fn(T, T) -> T,
-        mut finish: impl FnMut(usize, Window, &[T]),
+        mut finish: impl FnMut(usize, Span, &[T]),
     ) {
         let ([depth, height, width], channels) = (self.x.sizes, self.x.channels);
         let mut merged = Scratch::<T>::zeroed((width + 1) * channels);
         let (pixel, merged) = merged.split_at_mut(channels);
-        for z in self.depth.positions() {
-            for y in self.row.positions() {
+        for z in self.depth.inputs() {
+            for y in self.row.inputs() {
                 let line = &self.x.data[((self.image * depth + z) * height + y) * merged.len()..][..merged.len()];
                 for (merged, &byte) in merged.iter_mut().zip(line) {
                     *merged = merge(*merged, byte.into());
@@ -87,7 +69,7 @@ impl Line<'_> {
         }
         for (index, &window) in self.columns.iter().enumerate() {
             pixel.fill(T::zeroed());
-            for x in window.positions() {
+            for x in window.inputs() {
                 for (pixel, &value) in pixel.iter_mut().zip(&merged[x * channels..][..channels]) {
                     *pixel = merge(*pixel, value);
                 }
@@ -110,7 +92,7 @@ impl Line<'_> {
                 let [a, b, c] = [self.depth.divisor as f32, self.row.divisor as f32, column.divisor as f32];
                 let (zero, factor) = match reduction {
                     Reduction::StoredAverage { offset } => (offset, 1.0 / a / b / c),
-                    Reduction::Average { divisor: Some(divisor) } => (self.x.affine.zero_point, divisor.recip()),
+
                     _ => (self.x.affine.zero_point, (a * b * c).recip()),
                 };
                 let offset = zero.wrapping_mul((self.depth.count * self.row.count * column.count) as i32);

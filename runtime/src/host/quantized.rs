@@ -1,0 +1,89 @@
+//! Hands quantized tensors to the int8 kernels.
+
+use unjit_cpu::pooling::Pooling;
+use unjit_cpu::quantized::{self as kernels, Affine, Convolution, Images, Output, Reduction};
+
+use super::Host;
+use crate::backend::{ByteArithmetic, QuantizedKernels, Requantization};
+use crate::{Buffer, Dims, Element, Result, Tensor, channels_last_strides};
+
+fn filled<T: Element>(sizes: &[usize], strides: Dims, fill: impl FnOnce(&mut [T])) -> Result<Tensor> {
+    let mut buffer = Buffer::<T>::new(sizes)?;
+    if !buffer.is_empty() {
+        fill(&mut buffer);
+    }
+    Tensor::from_buffer(buffer, T::DTYPE, sizes, strides)
+}
+
+fn filled_like<T: Element>(x: &Tensor, fill: impl FnOnce(&mut [T])) -> Result<Tensor> {
+    filled(x.sizes(), Dims::from_slice(x.strides()), fill)
+}
+
+/// Puts ones before the spatial sizes of a batch.
+fn three_axes(sizes: &[usize]) -> [usize; 3] {
+    let mut axes = [1; 3];
+    axes[5 - sizes.len()..].copy_from_slice(&sizes[2..]);
+    axes
+}
+
+fn images((x, affine): (&Tensor, Affine)) -> Result<Images<'_>> {
+    Ok(Images { data: x.raw()?, batch: x.sizes()[0], sizes: three_axes(x.sizes()), channels: x.sizes()[1], affine })
+}
+
+impl QuantizedKernels for Host {
+    fn quantize(&self, x: &Tensor, to: Affine) -> Result<Tensor> {
+        let reals = x.elements()?;
+        filled_like(x, |out| kernels::quantize(self.threads, reals, to, out))
+    }
+
+    fn dequantize(&self, x: &Tensor, from: Affine) -> Result<Tensor> {
+        let bytes = x.raw()?;
+        filled_like(x, |out| kernels::dequantize(self.threads, bytes, from, out))
+    }
+
+    fn range(&self, x: &Tensor) -> Result<Option<(f32, f32)>> {
+        Ok(kernels::range(self.threads, x.elements()?))
+    }
+
+    fn clamp_bytes(&self, x: &Tensor, low: u8, high: u8) -> Result<Tensor> {
+        let bytes = x.raw()?;
+        filled_like(x, |out| kernels::clamp(self.threads, bytes, low, high, out))
+    }
+
+    fn look_up(&self, x: &Tensor, table: &[u8; 256]) -> Result<Tensor> {
+        let bytes = x.raw()?;
+        filled_like(x, |out| kernels::look_up(self.threads, bytes, table, out))
+    }
+
+    fn combine(&self, op: ByteArithmetic, [a, b]: [(&Tensor, Affine); 2], to: Affine, relu: bool) -> Result<Tensor> {
+        let operands = [(a.0.raw()?, a.1), (b.0.raw()?, b.1)];
+        let kernel = if op == ByteArithmetic::Add { kernels::add } else { kernels::multiply };
+        filled_like(a.0, |out| kernel(self.threads, operands, to, relu, out))
+    }
+
+    fn convolve_bytes(
+        &self,
+        x: (&Tensor, Affine),
+        weights: &Convolution,
+        sizes: &[usize],
+        to: Requantization,
+    ) -> Result<Tensor> {
+        let (x, strides) = (images(x)?, channels_last_strides(sizes));
+        let run = |output: Output| weights.run(self.threads, x, three_axes(sizes), output);
+        match to.affine {
+            Some(affine) => filled(sizes, strides, |data| run(Output::Quantized { data, affine, relu: to.relu })),
+            None => filled(sizes, strides, |data| run(Output::Real(data))),
+        }
+    }
+
+    fn pool_bytes(
+        &self,
+        x: (&Tensor, Affine),
+        pooling: &Pooling,
+        reduction: Reduction,
+        sizes: &[usize],
+    ) -> Result<Tensor> {
+        let x = images(x)?;
+        filled(sizes, channels_last_strides(sizes), |out| kernels::pool(self.threads, x, pooling, reduction, out))
+    }
+}
