@@ -16,6 +16,8 @@ family! {
         Roll = roll(x, shifts, dims),
         /// Zeros, with the last dimension of `x` on a diagonal.
         EmbedDiagonal = embed_diagonal(x, offset, first, second),
+        /// The memory of `x` at other sizes, as `resize_` sees it; a copy, followed by zeros, if it is too short.
+        Reallocate = reallocate(x, sizes, memory_format) -> View,
         PixelShuffle = pixel_shuffle(x, factor),
         PixelUnshuffle = pixel_unshuffle(x, factor),
         /// The sliding blocks of an image, as columns.

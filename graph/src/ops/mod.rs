@@ -7,6 +7,7 @@ mod arrange;
 mod attention;
 mod container;
 mod dense;
+mod detect;
 mod elementwise;
 mod factory;
 mod index;
@@ -16,9 +17,12 @@ mod op;
 mod pool;
 mod product;
 mod quantized;
+mod random;
 mod reduce;
+mod resample;
 mod rnn;
 mod scalar;
+mod sort;
 mod spectral;
 mod statistics;
 mod tensor;
@@ -33,6 +37,7 @@ families! {
     Arrange(arrange::ArrangeOp),
     Container(container::ContainerOp),
     Dense(dense::DenseOp),
+    Detect(detect::DetectOp),
     Elementwise(elementwise::ElementwiseOp),
     Factory(factory::FactoryOp),
     Index(index::IndexOp),
@@ -41,9 +46,12 @@ families! {
     Norm(norm::NormOp),
     Product(product::ProductOp),
     Quantized(quantized::QuantizedOp),
+    Random(random::RandomOp),
     Reduce(reduce::ReduceOp),
+    Resample(resample::ResampleOp),
     Rnn(rnn::RnnOp),
     Scalar(scalar::ScalarOp),
+    Sort(sort::SortOp),
     Spectral(spectral::SpectralOp),
     Statistics(statistics::StatisticsOp),
     Tensor(tensor::TensorOp),

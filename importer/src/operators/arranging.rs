@@ -10,7 +10,11 @@ fn has_rank(x: Var, rank: i64) -> Var {
     x.apply(TensorOp::Rank).equals(rank)
 }
 
-fn flat(x: Var) -> Var {
+pub(super) fn sizes(x: Var) -> Var {
+    x.apply(TensorOp::Sizes)
+}
+
+pub(super) fn flat(x: Var) -> Var {
     x.op(ViewOp::Flatten, (0, -1))
 }
 
@@ -126,6 +130,12 @@ pub(super) fn register(t: &mut Table) {
             b.call("take", (x, b.call("index.Tensor", (all, [rising]))))
         };
         b.when(length.equals(0), || b.call("new_empty", (x, [0])), choose)
+    });
+
+    t.row("resize_ resize_as_", |b| {
+        let sizes = b.try_arg("size").unwrap_or_else(|| sizes(b.at(1)));
+        b.at(0).op(TensorOp::SetView, b.at(0).op(Reallocate, (sizes, b.arg("memory_format"))));
+        b.at(0)
     });
 
     t.direct("pixel_shuffle", PixelShuffle, "self upscale_factor");

@@ -1,6 +1,6 @@
 //! Dropout, which is its input itself unless it trains.
 
-use unjit_graph::ops::{ContainerOp, FactoryOp, ScalarOp, TensorOp};
+use unjit_graph::ops::{ContainerOp, ElementwiseOp, FactoryOp, ScalarOp, TensorOp};
 
 use super::Table;
 use crate::convert::{Builder, Var};
@@ -47,4 +47,10 @@ pub(super) fn register(t: &mut Table) {
             b.when(train, || b.when(p.equals(0.0), || x, drop), || x)
         });
     }
+    t.row("native_dropout", |b| {
+        let [x, p, train] = b.args("input p train");
+        let p = b.when(train.or_else(|| b.constant(true)), || p, || b.constant(0.0));
+        let kept = kept(b, x, p);
+        b.tuple((dropped(b, x, kept, p), kept.op(ElementwiseOp::NotEqual, 0)))
+    });
 }

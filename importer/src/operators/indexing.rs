@@ -4,15 +4,8 @@ use unjit_graph::DType;
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, IndexOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
+use super::arranging::{flat, sizes};
 use crate::convert::{Builder, Operands, Var};
-
-fn flat(x: Var) -> Var {
-    x.op(ViewOp::Flatten, (0, -1))
-}
-
-fn sizes(x: Var) -> Var {
-    x.apply(TensorOp::Sizes)
-}
 
 /// `x` broadcast against `other` in every dimension but `dim`.
 fn spread<'b>(x: Var<'b>, other: Var<'b>, dim: Var<'b>) -> Var<'b> {
@@ -23,7 +16,7 @@ fn spread<'b>(x: Var<'b>, other: Var<'b>, dim: Var<'b>) -> Var<'b> {
 
 /// Stores with the first op, or with the second if the operator works in place.
 fn store<'b>(b: &'b Builder, [pure, in_place]: [IndexOp; 2], arguments: impl Operands) -> Var<'b> {
-    if !b.schema.arguments[0].is_written {
+    if !b.schema.name.ends_with('_') {
         return b.at(0).op(pure, arguments);
     }
     b.at(0).op(in_place, arguments);
@@ -116,13 +109,13 @@ pub(super) fn register(t: &mut Table) {
         let arguments = b.args::<6>("weight indices offsets mode per_sample_weights include_last_offset");
         b.op(EmbeddingBag, [&arguments[..], &[padding]].concat())
     });
-    t.row("embedding_renorm", |b| {
-        let [weight, indices, most, order] = b.args("self indices max_norm norm_type");
+    t.row("embedding_renorm _no_grad_embedding_renorm_", |b| {
+        let [weight, indices, most, order] = [0, 1, 2, 3].map(|index| b.at(index));
         let indices = [flat(indices).op(ViewOp::To, DType::I64)];
         let rows = weight.op(Index, indices);
         let norms = b.call("linalg_vector_norm", (rows, order, [1], true));
         let shrunk = rows * (b.op(ElementwiseOp::Div, (most, norms + 1e-7)));
         let rows = norms.op(ElementwiseOp::Greater, most).op(ElementwiseOp::Where, (shrunk, rows));
-        weight.op(IndexPut, (indices, rows, false))
+        store(b, PUT, (indices, rows, false))
     });
 }

@@ -26,6 +26,7 @@ mod dense;
 mod dropout;
 mod elementwise;
 mod factories;
+mod histograms;
 mod indexing;
 mod language;
 mod linalg;
@@ -36,8 +37,11 @@ mod pooling;
 mod products;
 mod quantized;
 pub(crate) mod quantized_layers;
+mod random;
 mod reductions;
+mod resampling;
 mod rnn;
+mod sorting;
 mod spectral;
 mod statistics;
 mod strings;
@@ -52,6 +56,7 @@ families! {
     dropout,
     elementwise,
     factories,
+    histograms,
     indexing,
     language,
     linalg,
@@ -62,8 +67,11 @@ families! {
     products,
     quantized,
     quantized_layers,
+    random,
     reductions,
+    resampling,
     rnn,
+    sorting,
     spectral,
     statistics,
     strings,

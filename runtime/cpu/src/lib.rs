@@ -11,6 +11,7 @@ pub mod pool;
 pub mod pooling;
 pub mod quantized;
 pub mod reduce;
+pub mod resample;
 pub mod rnn;
 pub mod scratch;
 pub mod simd;

@@ -3,14 +3,18 @@
 mod attention;
 mod copy;
 mod dense;
+mod detect;
 mod index;
 mod linalg;
 mod map;
 mod norm;
 mod pool;
 mod quantized;
+mod random;
 mod reduce;
+mod resample;
 mod rnn;
+mod sort;
 mod spectral;
 
 macro_rules! backend {
@@ -27,13 +31,17 @@ backend! {
     attention::AttentionKernels,
     copy::CopyKernels,
     dense::DenseKernels,
+    detect::DetectKernels,
     index::IndexKernels,
     linalg::LinalgKernels,
     map::MapKernels,
     pool::PoolKernels,
     norm::NormKernels,
     quantized::QuantizedKernels,
+    random::RandomKernels,
     reduce::ReduceKernels,
+    resample::ResampleKernels,
     rnn::RnnKernels,
+    sort::SortKernels,
     spectral::SpectralKernels,
 }

@@ -3,14 +3,18 @@
 mod attention;
 mod copy;
 pub(crate) mod dense;
+mod detect;
 mod index;
 mod linalg;
 pub(crate) mod map;
 mod norm;
 mod pool;
 mod quantized;
+mod random;
 mod reduce;
+mod resample;
 mod rnn;
+mod sort;
 pub(crate) mod spectral;
 pub(crate) mod walk;
 

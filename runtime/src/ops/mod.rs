@@ -1,11 +1,12 @@
 //! What each primitive does. An op checks its arguments, then composes other ops or calls a kernel of the back end.
 
 mod args;
-mod arrange;
+pub(crate) mod arrange;
 pub(crate) mod attention;
 mod container;
 mod copy;
 pub(crate) mod dense;
+mod detect;
 mod dispatch;
 mod einsum;
 mod elementwise;
@@ -17,9 +18,12 @@ pub(crate) mod norm;
 pub(crate) mod pool;
 mod product;
 pub(crate) mod quantized;
+mod random;
 mod reduce;
+mod resample;
 pub(crate) mod rnn;
 pub(crate) mod scalar;
+mod sort;
 pub(crate) mod spectral;
 mod statistics;
 mod str_methods;
@@ -39,6 +43,7 @@ fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
         Primitive::Arrange(op) => arrange::run(cx, op, args),
         Primitive::Container(op) => container::run(cx, op, args),
         Primitive::Dense(op) => dense::run(cx, op, args),
+        Primitive::Detect(op) => detect::run(cx, op, args),
         Primitive::Elementwise(op) => elementwise::run(cx, op, args),
         Primitive::Factory(op) => factory::run(cx, op, args),
         Primitive::Index(op) => index::run(cx, op, args),
@@ -47,9 +52,12 @@ fn run_family(cx: &Context, op: Primitive, args: Args) -> Result<Value> {
         Primitive::Norm(op) => norm::run(cx, op, args),
         Primitive::Product(op) => product::run(cx, op, args),
         Primitive::Quantized(op) => quantized::run(cx, op, args),
+        Primitive::Random(op) => random::run(cx, op, args),
         Primitive::Reduce(op) => reduce::run(cx, op, args),
+        Primitive::Resample(op) => resample::run(cx, op, args),
         Primitive::Rnn(op) => rnn::run(cx, op, args),
         Primitive::Scalar(op) => scalar::run(cx, op, args),
+        Primitive::Sort(op) => sort::run(cx, op, args),
         Primitive::Spectral(op) => spectral::run(cx, op, args),
         Primitive::Statistics(op) => statistics::run(cx, op, args),
         Primitive::Tensor(op) => tensor::run(cx, op, args),

@@ -22,6 +22,7 @@ pub(super) fn run(cx: &Context, op: ArrangeOp, args: Args) -> Result<Value> {
         ArrangeOp::Flip => Ok(cx.flip(args.get(0)?, &args.get::<Ints>(1)?)?.into()),
         ArrangeOp::Roll => args.call(cx, reorder::roll),
         ArrangeOp::EmbedDiagonal => args.call(cx, join::embed_diagonal),
+        ArrangeOp::Reallocate => args.call(cx, reorder::reallocate),
         ArrangeOp::PixelShuffle => args.call(cx, blocks::pixel_shuffle),
         ArrangeOp::PixelUnshuffle => args.call(cx, blocks::pixel_unshuffle),
         ArrangeOp::ImageToColumns => args.call(cx, blocks::image_to_columns),

@@ -1,9 +1,11 @@
 //! Repeats, flips and rolls.
 
+use smallvec::smallvec;
 use unjit_graph::DType;
 
 use super::resized;
-use crate::{Buffer, Context, Dims, Ints, MemoryFormat, Result, Tensor, Value, wrap_dim, wrap_dims};
+use crate::{Buffer, Context, Dims, Ints, MemoryFormat, Result, Tensor, Value};
+use crate::{checked_numel, contiguous_strides, wrap_dim, wrap_dims};
 
 pub(super) fn tile(cx: &Context, x: &Tensor, mut repeats: Dims) -> Result<Tensor> {
     while repeats.len() < x.rank() {
@@ -73,4 +75,18 @@ pub(super) fn roll(cx: &Context, x: &Tensor, shifts: Ints, dims: Ints) -> Result
         let moved = shift.rem_euclid(size as i64) as usize;
         cx.concat(&[x.narrow(dim, size - moved, moved)?, x.narrow(dim, 0, size - moved)?], dim as i64)
     })
+}
+
+pub(super) fn reallocate(cx: &Context, x: &Tensor, sizes: Dims, format: Option<MemoryFormat>) -> Result<Tensor> {
+    if format.is_none() && *x.sizes() == sizes[..] {
+        return Ok(x.clone());
+    }
+    let strides = format.unwrap_or(MemoryFormat::Contiguous).strides_like(&sizes, &contiguous_strides(&sizes))?;
+    let held = (x.storage().bytes().len() / x.dtype().size()).saturating_sub(x.offset());
+    let missing = checked_numel(&sizes)?.saturating_sub(held);
+    let mut memory = x.as_strided(smallvec![held], smallvec![1], x.offset())?;
+    if missing > 0 {
+        memory = cx.pad(&memory, &[0, missing as i64], "constant", None)?;
+    }
+    memory.as_strided(sizes, strides, memory.offset())
 }

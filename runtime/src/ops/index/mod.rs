@@ -65,8 +65,16 @@ impl Context<'_> {
 
     /// As [`index_select`](Self::index_select) with a vector, but the result keeps the order of dimensions in memory.
     pub(crate) fn select_in_layout(&self, x: &Tensor, dim: usize, index: &Tensor) -> Result<Tensor> {
-        let selection = select::slices(self, x, dim, index, false)?;
-        self.backend.take(x, &selection, dense_strides(&selection.sizes, memory_order(x.sizes(), x.strides())))
+        self.take_in_layout(x, &select::slices(self, x, dim, index, false)?)
+    }
+
+    /// The same for an [`index`](Self::index) that keeps the rank.
+    pub(crate) fn index_in_layout(&self, x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
+        self.take_in_layout(x, &select::advanced(self, x, indices)?)
+    }
+
+    fn take_in_layout(&self, x: &Tensor, selection: &Selection) -> Result<Tensor> {
+        self.backend.take(x, selection, dense_strides(&selection.sizes, memory_order(x.sizes(), x.strides())))
     }
 
     pub fn embedding(&self, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
