@@ -12,7 +12,6 @@ mod sources;
 mod tests;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use archive::Archive;
 pub use error::LoadError;
@@ -63,8 +62,6 @@ pub struct LoadOptions {
     pub loader_folder: Option<PathBuf>,
     /// The `torch/lib` folder, if the loader does not lie in a package beside torch.
     pub libtorch_folder: Option<PathBuf>,
-    /// How long libtorch may take to open the file, if not the default.
-    pub deadline: Option<Duration>,
 }
 
 /// Returns the module, and which loader read it.

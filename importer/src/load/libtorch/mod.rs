@@ -6,7 +6,6 @@ mod step;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::time::Duration;
 
 use process::Process;
 use serde::Deserialize;
@@ -15,8 +14,9 @@ use unjit_graph::{Heap, Literal};
 
 use super::archive::{Archive, read_if_pipe};
 use super::error::{LoadError, Result};
+use super::limits::DEADLINE;
 use super::sources::Sources;
-use super::{File, LoadOptions, limits};
+use super::{File, LoadOptions};
 use crate::module::TorchModule;
 use crate::schema::catalog;
 
@@ -48,7 +48,6 @@ fn out_of_turn() -> LoadError {
 /// One instance of a model under libtorch, in eval mode. Its state lasts between calls.
 pub struct Session {
     process: Process,
-    deadline: Duration,
     /// For the source lines of steps.
     archive: Option<Archive>,
 }
@@ -85,15 +84,14 @@ impl Session {
         let schemas = options.custom_schemas.iter().chain(outside.map(|schema| &schema.text));
         let arguments: Vec<OsString> = std::iter::once(path.into()).chain(schemas.map(OsString::from)).collect();
 
-        let deadline = options.deadline.unwrap_or(limits::DEADLINE);
-        let mut process = Process::start(program, &arguments, options, limits::DEADLINE)?;
-        let Reply::Opened = process.receive(Some(deadline))? else { return Err(out_of_turn()) };
-        Ok(Session { process, deadline, archive: None })
+        let mut process = Process::start(program, &arguments, options)?;
+        let Reply::Opened = process.receive(Some(DEADLINE))? else { return Err(out_of_turn()) };
+        Ok(Session { process, archive: None })
     }
 
     pub(super) fn describe(&mut self) -> Result<TorchModule> {
         self.process.send(b"D")?;
-        let Reply::Module(module) = self.process.receive(Some(self.deadline))? else { return Err(out_of_turn()) };
+        let Reply::Module(module) = self.process.receive(Some(DEADLINE))? else { return Err(out_of_turn()) };
         Ok(*module)
     }
 

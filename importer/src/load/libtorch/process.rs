@@ -16,7 +16,7 @@ use serde::Deserialize;
 use super::Reply;
 use crate::load::LoadOptions;
 use crate::load::error::{LoadError, Result};
-use crate::load::limits::with_deep_stack;
+use crate::load::limits::{DEADLINE, with_deep_stack};
 
 pub struct Process {
     child: Child,
@@ -34,7 +34,7 @@ pub fn find_program(options: &LoadOptions) -> Result<PathBuf> {
 
 impl Process {
     /// Returns once the loader has found its libtorch.
-    pub fn start(program: PathBuf, arguments: &[OsString], options: &LoadOptions, deadline: Duration) -> Result<Self> {
+    pub fn start(program: PathBuf, arguments: &[OsString], options: &LoadOptions) -> Result<Self> {
         let mut command = Command::new(&program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = &options.libtorch_folder {
@@ -46,7 +46,7 @@ impl Process {
         let mut child = spawned.map_err(|error| LoadError::NoLibtorch(format!("{}: {error}", program.display())))?;
         let answers = BufReader::new(child.stdout.take().expect("standard output is piped"));
         let mut process = Process { child, answers };
-        match process.receive(Some(deadline)) {
+        match process.receive(Some(DEADLINE)) {
             Ok(Reply::Started) => Ok(process),
             _ => Err(LoadError::NoLibtorch(process.complaint())),
         }
@@ -140,4 +140,26 @@ fn parse(json: &[u8], storages: Vec<Bytes>) -> Result<Reply> {
 /// A message without its C++ backtrace.
 fn gist(message: &str) -> String {
     message.split("\nException raised from").next().unwrap_or(message).trim().into()
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    const STARTED: &str = r#"printf '\11\0\0\0\0\0\0\0"Started"\0\0\0\0\0\0\0\0'"#;
+
+    /// The error from a loader that is this shell script.
+    fn failure_of(script: &str, deadline: Duration) -> String {
+        let arguments = ["-c".into(), script.into()];
+        let started = Process::start("sh".into(), &arguments, &LoadOptions::default());
+        started.and_then(|mut process| process.receive(Some(deadline))).map(drop).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_loader_that_fails_is_an_error() {
+        let message = failure_of("echo 'libtorch_cpu.so: not found' >&2; exit 127", DEADLINE);
+        assert!(message.contains("not available (libtorch_cpu.so: not found)"), "{message}");
+        assert!(failure_of(&format!("{STARTED}; exit 3"), DEADLINE).contains("crashed (exit status: 3)"));
+        assert!(failure_of(&format!("{STARTED}; exec sleep 60"), Duration::from_millis(20)).contains("took over"));
+    }
 }
