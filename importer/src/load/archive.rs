@@ -120,7 +120,9 @@ impl Archive {
         let &[_, class, key, _, count, ..] = pickle.items(id)? else { return Err(damaged("a storage has no size")) };
         let class = pickle.global(class)?;
         let dtype = storage_dtype(class).ok_or_else(|| LoadError::Unsupported(format!("tensors in a {class:?}")))?;
-        let name = format!("{folder}/{}", pickle.str(key)?);
+        // A key is a number. A long one would be copied for each tensor that names it.
+        let key = pickle.str(key).ok().filter(|key| key.len() <= 64).ok_or_else(|| damaged("a storage has no key"))?;
+        let name = format!("{folder}/{key}");
         let bytes = self.record(&name).ok_or_else(|| damaged(format!("the storage {name:?} is missing")))?;
         if pickle.size(count)? > bytes.len() / dtype.size() {
             return Err(damaged(format!("the storage {name:?} is shorter than its tensors")));

@@ -99,7 +99,7 @@ impl<'a> Library<'a> {
     pub fn members(&self, name: &str) -> Result<impl Iterator<Item = (&'a str, &'a Literal)> + use<'a>> {
         let def = self.class_def(name).map(|found| found.def).filter(|def| def.base == Some("Enum"));
         let body = def.map_or(&[][..], |def| &def.body);
-        self.budget.spend(body.len())?;
+        self.budget.spend(name.len() + body.len())?;
         Ok(body.iter().filter_map(|statement| match statement {
             Statement::Assign {
                 target: Expression { form: Form::Name(member), .. },

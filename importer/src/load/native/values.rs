@@ -124,7 +124,7 @@ impl<'a> Library<'a> {
     fn object(&mut self, tree: Tree, class: &str, state: Id, depth: usize) -> Result<Literal> {
         let (pickle, entry) = (self.pickle(tree), self.class(class)?);
         let attributes = entry.class.fields.len() - entry.constants.len();
-        self.budget.spend(attributes * size_of::<Literal>())?;
+        self.budget.spend(class.len() + attributes * size_of::<Literal>())?;
         let has = |method| self.function_def(&format!("{class}.{method}")).is_some();
         let (mut fields, mut restored) = (vec![None; attributes], None);
         match &pickle[pickle.untagged(state)] {
@@ -134,7 +134,9 @@ impl<'a> Library<'a> {
             }
             Value::Dict(entries) => {
                 for pair in entries.chunks_exact(2) {
-                    let index = entry.field_indices.get(pickle.str(pair[0])?).filter(|index| **index < attributes);
+                    let name = pickle.str(pair[0])?;
+                    self.budget.spend(size_of::<Literal>() + name.len())?;
+                    let index = entry.field_indices.get(name).filter(|index| **index < attributes);
                     if let Some(index) = index {
                         fields[*index] = Some(self.value(tree, pair[1], depth + 1)?);
                     }
