@@ -65,6 +65,7 @@ fn the_version_decides_what_an_operator_means() {
             Records::forward("Tensor", &format!("return torch.{call}")).with("version", version.to_string())
         };
         assert_eq!(calls(&forward(&at(since - 1))), [format!("__unjit__.{old}")]);
+        convert(at(since - 1).load().unwrap(), &[]).map(drop).unwrap();
         assert_eq!(calls(&forward(&at(since))), [format!("aten::{new}")]);
     }
     let ints = Records::forward("float", "return torch.div(1, 2)").with("version", "3");

@@ -6,7 +6,7 @@ use super::overloads::{Given, matched};
 use super::{Binding, Compiler, Value};
 use crate::load::error::Result;
 use crate::load::native::syntax::{CallArgument, Expression, Form};
-use crate::load::native::{packed, types, upgraders};
+use crate::load::native::{NEWEST_VERSION, packed, types, upgraders};
 use crate::module::Kind;
 use crate::schema::{Schema, catalog};
 
@@ -166,8 +166,10 @@ impl<'a> Compiler<'a, '_> {
             return Ok(vec![value.clone()]);
         }
         let custom = self.library.custom_schemas.iter().filter(|schema| schema.name == name);
+        // The upgraders themselves are written with today's operators.
+        let version = if self.code.name == upgraders::CODE.name { NEWEST_VERSION } else { self.library.version };
         for converts in [false, true] {
-            for function in upgraders::candidates(name, self.library.version) {
+            for function in upgraders::candidates(name, version) {
                 let signature = self.library.signature(&function)?;
                 if let Some(found) = matched(&signature, given, converts) {
                     self.library.require(&function)?;
