@@ -90,14 +90,16 @@ def test_what_a_model_prints_does_not_disturb_the_tch_loader():
 
 def test_tch_is_the_default_and_native_the_fallback(monkeypatch, tmp_path):
     monkeypatch.delenv("UNJIT_LOADER")
-    current = saved(Failing())
-    assert unjit.from_pytorch(current).loader == "tch"
-    assert unjit.from_pytorch(with_code("return torch.rfft(x, 1)", 3)).loader == "native"
+    only_tch = zipped({**records_of(saved(Failing())), "byteorder": "big"})
+    only_native = with_code("return torch.rfft(x, 1)", 3)
+    assert unjit.load(only_tch)(torch.ones(2, 2)).tolist() == [[2, 2], [2, 2]]
+    assert unjit.load(only_native)(torch.ones(2)).tolist() == [[2, 0], [0, 0]]
 
     monkeypatch.setenv("UNJIT_LOADER_PATH", str(tmp_path / "absent"))
-    assert unjit.from_pytorch(current).loader == "native"
+    with pytest.raises(unjit.Error, match="big-endian"):
+        unjit.load(only_tch)
     with pytest.raises(unjit.Error, match="tch loader is not available"):
-        unjit.from_pytorch(current, loader="tch")
+        unjit.load(only_tch, loader="tch")
 
 
 @pytest.mark.parametrize("as_zip", [True, False])
