@@ -33,7 +33,8 @@ pub(super) fn register(t: &mut Table) {
     t.direct("ones_like", FullLike, "self 1 dtype memory_format");
     for (name, value) in [("new_zeros new_empty new_full", 0), ("new_ones", 1)] {
         t.row(name, move |b| {
-            let dtype = b.arg("dtype").or_else(|| b.at(0).apply(TensorOp::DType));
+            let [x, dtype] = b.args("self dtype");
+            let dtype = dtype.or_else(|| x.apply(TensorOp::DType));
             b.op(Full, (b.arg("size"), b.arg_or("fill_value", value), dtype, ()))
         });
     }
