@@ -16,6 +16,7 @@ const MAX_POINTS: usize = 4096;
 const BLOCK_FLOATS: usize = 1 << 13;
 
 /// A real transform of even length runs as a complex one of half the length, on its even and odd samples.
+/// One of odd length runs as a complex one whose imaginary parts are zero.
 pub struct LaneFft {
     transform: Transform,
     points: usize,
@@ -39,8 +40,10 @@ struct Pass {
 impl LaneFft {
     /// None if the length does not suit.
     pub fn new(transform: Transform) -> Option<Self> {
-        let points = if transform.real { transform.len / 2 } else { transform.len };
-        if (transform.real && transform.len % 2 == 1) || points > MAX_POINTS {
+        let Transform { len, real, inverse } = transform;
+        let halved = real && len.is_multiple_of(2);
+        let points = if halved { len / 2 } else { len };
+        if (real && inverse && !halved) || points > MAX_POINTS {
             return None;
         }
         let mut span = 1;
@@ -51,15 +54,16 @@ impl LaneFft {
             span *= radix;
         }
         let slot = |index: usize| {
-            let index = if transform.inverse { (points - index) % points } else { index };
+            let index = if inverse { (points - index) % points } else { index };
             let digit = |(rest, slot), pass: &Pass| (rest / pass.radix, slot + rest % pass.radix * pass.span);
             passes.iter().rev().fold((index, 0), digit).1
         };
-        let nyquist = (transform.real && transform.inverse).then_some(points);
-        let slots = (0..points).map(slot).chain(nyquist).flat_map(|at| [2 * at as u32, 2 * at as u32 + 1]).collect();
-        let mirror_twiddles = (1..=if transform.real { points / 2 } else { 0 })
-            .map(|k| root(k, transform.len) * -Complex32::I)
-            .map(|twiddle| if transform.inverse { twiddle.conj() } else { twiddle })
+        let nyquist = (real && inverse).then_some(points);
+        let parts = if real && !halved { 1 } else { 2 };
+        let slots = (0..points).map(slot).chain(nyquist).flat_map(|at| (2 * at as u32..).take(parts)).collect();
+        let mirror_twiddles = (1..=if halved { points / 2 } else { 0 })
+            .map(|k| root(k, len) * -Complex32::I)
+            .map(|twiddle| if inverse { twiddle.conj() } else { twiddle })
             .collect();
         Some(Self { transform, points, passes, slots: Slots::new(slots), mirror_twiddles })
     }
@@ -71,10 +75,14 @@ impl LaneFft {
 
     /// Leaves the transforms of `rows * window * scale` at the start of `tile`.
     pub fn run(&self, isa: Isa, rows: &[&[f32]], window: Option<&[f32]>, scale: f32, tile: &mut [f32]) {
-        let Transform { real, inverse, .. } = self.transform;
-        let scale = if real && !inverse { scale / 2.0 } else { scale };
+        let Transform { len, real, inverse } = self.transform;
+        let halved = self.points < len;
+        let scale = if halved && !inverse { scale / 2.0 } else { scale };
+        if real && !halved {
+            tile.fill(0.0);
+        }
         tile::gather(isa, rows, window, scale, Some(&self.slots), tile);
-        if real && inverse {
+        if halved && inverse {
             dispatch!(isa, s => self.join_halves(s, tile));
         }
         let point = 2 * isa.lanes();
@@ -85,7 +93,7 @@ impl LaneFft {
             early.iter().for_each(|pass| pass.run(isa, block));
         }
         late.iter().for_each(|pass| pass.run(isa, points));
-        if real && !inverse {
+        if halved && !inverse {
             dispatch!(isa, s => self.split_halves(s, tile));
         }
     }
