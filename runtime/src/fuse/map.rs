@@ -115,7 +115,7 @@ fn next_member(e: &Editor, group: &[Member]) -> Option<Member> {
 }
 
 /// A constant that becomes part of the expression: None, a number, or a tensor of rank 0, which comes with its dtype.
-fn inlined(e: &Editor, value: ValueId) -> Option<(Literal, Option<DType>)> {
+pub(super) fn inlined(e: &Editor, value: ValueId) -> Option<(Literal, Option<DType>)> {
     let (number, dtype) = match e.get::<Operand>(value)? {
         Operand::None => return Some((Literal::None, None)),
         Operand::Number(number) => (number, None),

@@ -8,6 +8,8 @@ mod layer;
 pub(crate) mod map;
 mod packed;
 mod quantized;
+mod replay;
+mod spectrogram;
 
 pub(crate) use editor::{At, Editor, Knowledge};
 pub(crate) use packed::Packed;
@@ -22,6 +24,8 @@ const PASSES: &[(&str, Pass)] = &[
     // Patterns of plain ops.
     ("quantized weights", quantized::prepack),
     ("quantized tables", quantized::tabulate),
+    ("framed transforms", spectrogram::recognize_stft),
+    ("spectrograms", spectrogram::fuse),
     // Products with constant weights, and the elementwise ops around them.
     ("reading ranks upstream", layer::read_rank_upstream),
     ("layers", layer::fuse_layer),

@@ -39,6 +39,11 @@ impl Bands {
         self.bins
     }
 
+    /// How many multiplications a frame takes.
+    pub fn weight_count(&self) -> usize {
+        self.weights.len() * GROUP
+    }
+
     /// From a tile with a vector for each bin to one with a vector for each filter.
     #[inline(always)]
     pub(super) fn apply<S: Simd>(&self, s: S, levels: &[f32], output: &mut [f32]) {

@@ -6,7 +6,6 @@ mod blocks;
 mod chain;
 mod concat;
 mod pooling;
-mod replay;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -16,7 +15,7 @@ pub(super) use blocks::{fuse_bottleneck, fuse_gate};
 pub(super) use chain::{fuse_layer, read_rank_upstream};
 pub(super) use concat::fuse_concat;
 pub(super) use pooling::free_pool_layout;
-use replay::Replay;
+use super::replay::Replay;
 use unjit_cpu::conv::Filter;
 use unjit_cpu::gemm::{Activation, Epilogue, Matrix, Packed, gemm};
 use unjit_graph::DType;

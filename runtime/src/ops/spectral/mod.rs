@@ -19,7 +19,7 @@ pub(super) fn run(cx: &Context, op: SpectralOp, args: Args) -> Result<Value> {
         SpectralOp::HermitianFft => fft::transform(cx, Domains::ToReal, args).map(Into::into),
         SpectralOp::FftShift => args.call(cx, fft::shift),
         SpectralOp::FftFrequencies => args.call(cx, windows::frequencies),
-        SpectralOp::Stft => stft::Stft::new(cx, args)?.run(cx).map(Into::into),
+        SpectralOp::Stft => stft::stft(cx, args).map(Into::into),
         SpectralOp::Istft => istft::istft(cx, args).map(Into::into),
         SpectralOp::CosineWindow => args.call(cx, windows::cosine),
         SpectralOp::TriangleWindow => args.call(cx, windows::triangle),

@@ -12,27 +12,27 @@ use crate::{Context, Dims, Result, Tensor};
 pub(super) const LONGEST_TILED_FRAME: usize = 1 << 16;
 
 /// The arguments that `stft` and `istft` both have after their input, checked.
-pub(super) struct Windowing<'a> {
+pub(super) struct Windowing {
     pub n_fft: usize,
     pub hop: usize,
     pub win_length: usize,
-    window: Option<&'a Tensor>,
+    window: Option<Tensor>,
     pub center: bool,
 }
 
-impl<'a> Windowing<'a> {
-    pub fn new(args: Args<'a>) -> Result<Self> {
+impl Windowing {
+    pub fn new(args: Args) -> Result<Self> {
         let n_fft: i64 = args.get(1)?;
         let hop = args.get::<Option<i64>>(2)?.unwrap_or(n_fft / 4);
         let win_length = args.get::<Option<i64>>(3)?.unwrap_or(n_fft);
-        let window: Option<&Tensor> = args.get(4)?;
+        let window: Option<Tensor> = args.get(4)?;
         ensure!(n_fft > 0, "`n_fft` must be at least 1, not {n_fft}");
         ensure!(hop > 0, "`hop_length` must be at least 1, not {hop}");
         ensure!(
             (1..=n_fft).contains(&win_length),
             "`win_length` must be from 1 to `n_fft` ({n_fft}), not {win_length}"
         );
-        if let Some(window) = window {
+        if let Some(window) = &window {
             let sizes = window.sizes();
             ensure!(
                 sizes == [win_length as usize],
@@ -45,12 +45,12 @@ impl<'a> Windowing<'a> {
 
     /// The dtype of the product of the window and frames of this dtype.
     pub fn dtype(&self, frames: DType) -> Result<DType> {
-        precision(self.window.map_or(frames, |window| frames.promote(window.dtype())))
+        precision(self.window.as_ref().map_or(frames, |window| frames.promote(window.dtype())))
     }
 
     /// The window, contiguous, in the middle of `n_fft` zeros.
     pub fn padded(&self, cx: &Context, dtype: DType) -> Result<Tensor> {
-        let window = match self.window {
+        let window = match &self.window {
             Some(window) => cx.contiguous_as(window, dtype)?,
             None => cx.full(&[self.win_length], 1, dtype)?,
         };
@@ -58,32 +58,37 @@ impl<'a> Windowing<'a> {
     }
 }
 
-/// A call whose arguments are checked.
+/// A call whose arguments are checked. It knows its input's sizes, and not its elements.
 pub(crate) struct Stft {
-    /// `[clips, samples]`, contiguous and of the window's dtype.
-    pub clips: Tensor,
-    pub window: Tensor,
+    windowing: Windowing,
+    /// What it computes in.
+    dtype: DType,
+    /// None for an input of one dimension.
+    batch: Option<usize>,
     pub framing: Framing,
     pub scale: f64,
-    is_batch: bool,
     onesided: bool,
     pub returns_complex: bool,
 }
 
+pub(super) fn stft(cx: &Context, args: Args) -> Result<Tensor> {
+    let x: &Tensor = args.get(0)?;
+    Stft::new(x.dtype(), x.sizes(), args)?.run(cx, x)
+}
+
 impl Stft {
-    pub fn new(cx: &Context, args: Args) -> Result<Self> {
-        let (x, windowing): (&Tensor, _) = (args.get(0)?, Windowing::new(args)?);
+    pub fn new(dtype: DType, sizes: &[usize], args: Args) -> Result<Self> {
+        let windowing = Windowing::new(args)?;
         let Windowing { n_fft, hop, win_length, center, .. } = windowing;
         let align_to_window: Option<bool> = args.get(10)?;
-        ensure!(
-            x.dtype().is_float() || x.dtype().is_complex(),
-            "the input must be float or complex, not {}",
-            x.dtype()
-        );
-        ensure!(matches!(x.rank(), 1 | 2), "the input must have 1 or 2 dimensions, not the sizes {:?}", x.sizes());
+        ensure!(dtype.is_float() || dtype.is_complex(), "the input must be float or complex, not {dtype}");
         ensure!(!center || align_to_window.is_none(), "`align_to_window` can be set only if `center` is False");
+        let (batch, samples) = match *sizes {
+            [samples] => (None, samples),
+            [clips, samples] => (Some(clips), samples),
+            _ => bail!("the input must have 1 or 2 dimensions, not the sizes {sizes:?}"),
+        };
 
-        let samples = x.size(-1)?;
         let padded = if center { samples + n_fft / 2 * 2 } else { samples };
         ensure!(n_fft <= padded, "`n_fft` is {n_fft}, which is more than the signal's {padded} samples");
         let (lead, reach) = match (center, align_to_window) {
@@ -93,16 +98,15 @@ impl Stft {
         };
         let padding = if center || lead > 0 { padding(args.get(6)?, lead, samples)? } else { Padding::Zeros };
 
-        let dtype = windowing.dtype(x.dtype())?;
+        let dtype = windowing.dtype(dtype)?;
         let onesided = args.get::<Option<bool>>(8)?.unwrap_or(!dtype.is_complex());
         ensure!(!(onesided && dtype.is_complex()), "`onesided` cannot be True if the input or the window is complex");
-        let is_batch = x.rank() == 2;
         Ok(Self {
-            clips: cx.contiguous_as(&if is_batch { x.clone() } else { x.unsqueeze(0)? }, dtype)?,
-            window: windowing.padded(cx, dtype)?,
+            windowing,
+            dtype,
+            batch,
             framing: Framing { len: n_fft, hop, count: 1 + (padded - reach) / hop, lead, padding },
             scale: if args.get(7)? { (n_fft as f64).sqrt().recip() } else { 1.0 },
-            is_batch,
             onesided,
             returns_complex: args.get::<Option<bool>>(9)?.unwrap_or(dtype.is_complex()),
         })
@@ -111,34 +115,39 @@ impl Stft {
     /// The sizes of the complex result.
     pub fn sizes(&self) -> Dims {
         let bins = if self.onesided { self.framing.len / 2 + 1 } else { self.framing.len };
-        self.is_batch.then_some(self.clips.sizes()[0]).into_iter().chain([bins, self.framing.count]).collect()
+        self.batch.into_iter().chain([bins, self.framing.count]).collect()
     }
 
     /// Whether the tiled kernels take it.
     pub fn is_tiled(&self) -> bool {
-        let Self { clips, framing, onesided, .. } = self;
-        clips.dtype() == DType::F32 && clips.numel() > 0 && *onesided && framing.len <= LONGEST_TILED_FRAME
+        self.dtype == DType::F32 && self.onesided && self.framing.len <= LONGEST_TILED_FRAME
     }
 
     pub fn flops(&self) -> usize {
-        fft::flops(self.transform(), self.clips.sizes()[0].saturating_mul(self.framing.count))
+        fft::flops(self.transform(), self.batch.unwrap_or(1).saturating_mul(self.framing.count))
     }
 
     fn transform(&self) -> Transform {
         Transform { len: self.framing.len, real: self.onesided, inverse: false }
     }
 
-    pub fn run(&self, cx: &Context) -> Result<Tensor> {
-        let Self { clips, window, framing, scale, .. } = self;
-        let spectrum = if clips.numel() == 0 {
-            cx.full(&self.sizes(), 0, clips.dtype().complex())?
+    /// The clips and the window, as the kernels take them.
+    pub fn operands(&self, cx: &Context, x: &Tensor) -> Result<(Tensor, Tensor)> {
+        let clips = cx.contiguous_as(x, self.dtype)?.view(&[self.batch.unwrap_or(1), x.size(-1)?])?;
+        Ok((clips, self.windowing.padded(cx, self.dtype)?))
+    }
+
+    pub fn run(&self, cx: &Context, x: &Tensor) -> Result<Tensor> {
+        let spectrum = if x.numel() == 0 {
+            cx.full(&self.sizes(), 0, self.dtype.complex())?
         } else {
+            let (clips, window) = self.operands(cx, x)?;
             let frames = if self.is_tiled() {
                 cx.count_flops(self.flops());
-                cx.backend.stft(clips, window, *framing, *scale)?
+                cx.backend.stft(&clips, &window, self.framing, self.scale)?
             } else {
-                let frames = cx.mul(&cx.backend.frames(clips, *framing)?, window)?;
-                fft::along(cx, &frames, 2, self.transform(), *scale)?
+                let frames = cx.mul(&cx.backend.frames(&clips, self.framing)?, &window)?;
+                fft::along(cx, &frames, 2, self.transform(), self.scale)?
             };
             frames.transpose(1, 2)?.view(&self.sizes())?
         };

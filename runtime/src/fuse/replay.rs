@@ -8,7 +8,7 @@ use crate::ir::Op;
 use crate::plan::evaluate;
 use crate::{Context, Result, Value};
 
-enum Input {
+pub(super) enum Input {
     Constant(Value),
     /// Counts the step's arguments, and then the nodes' results.
     Slot(usize),
@@ -27,6 +27,10 @@ impl Replay {
         let node =
             |&at: &At| Some((e.node(at).op.clone(), e.node(at).inputs.iter().map(input).collect::<Option<_>>()?));
         nodes.iter().map(node).collect::<Option<_>>().map(Self)
+    }
+
+    pub fn nodes(&self) -> &[(Op, Vec<Input>)] {
+        &self.0
     }
 
     pub fn run(&self, cx: &Context, arguments: &[&Value]) -> Result<Value> {
