@@ -43,7 +43,7 @@ pub(crate) fn load_error(error: LoadError) -> Error {
     }
 }
 
-fn build(mut program: Program, options: &Options) -> Result<Model> {
+pub(crate) fn build(mut program: Program, options: &Options) -> Result<Model> {
     let mut warnings = Vec::new();
     if let Some(entries) = &options.inputs {
         let forward = program.object(program.root).and_then(|(class, _)| class.methods.get("forward"));

@@ -26,6 +26,7 @@ mod instance;
 mod model;
 mod options;
 mod results;
+pub mod signal;
 mod tensor;
 mod value;
 mod widen;

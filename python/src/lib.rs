@@ -2,6 +2,7 @@
 
 mod arrays;
 mod load;
+mod signal;
 mod stream;
 mod values;
 
@@ -27,5 +28,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     module.add_class::<load::Program>()?;
     module.add_class::<stream::Stream>()?;
+    module.add_function(wrap_pyfunction!(signal::spectrogram, module)?)?;
+    module.add_function(wrap_pyfunction!(signal::to_decibels, module)?)?;
     Ok(())
 }

@@ -3,8 +3,9 @@
 `unjit.load` takes the place of `torch.jit.load`. `unjit.from_pytorch` converts a model, which `save` then writes.
 """
 
+from . import signal
 from ._load import from_pytorch, load
 from ._model import Model
 from ._native import Error, __version__
 
-__all__ = ["Error", "Model", "__version__", "from_pytorch", "load"]
+__all__ = ["Error", "Model", "__version__", "from_pytorch", "load", "signal"]

@@ -9,6 +9,7 @@ mod function;
 mod hooks;
 mod order;
 mod shared;
+mod standalone;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ pub use builder::Builder;
 pub use emitter::{Emitter, Operand, Operands, Var};
 use indexmap::IndexMap;
 use shared::Shared;
+pub use standalone::standalone;
 use unjit_graph::{Cell, Class, FunctionId, Heap, Literal, MAX_NESTING, Program};
 
 use crate::module::{Restore, TorchModule};

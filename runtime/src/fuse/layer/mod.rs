@@ -11,11 +11,11 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
+use super::replay::Replay;
 pub(super) use blocks::{fuse_bottleneck, fuse_gate};
 pub(super) use chain::{fuse_layer, read_rank_upstream};
 pub(super) use concat::fuse_concat;
 pub(super) use pooling::free_pool_layout;
-use super::replay::Replay;
 use unjit_cpu::conv::Filter;
 use unjit_cpu::gemm::{Activation, Epilogue, Matrix, Packed, gemm};
 use unjit_graph::DType;

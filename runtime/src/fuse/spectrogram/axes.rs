@@ -99,7 +99,8 @@ impl Axes {
     /// After a view with these other arguments. None if it fails, or if the kernel could not make its result.
     pub fn viewed(&self, cx: &Context, op: ViewOp, arguments: &[&Value]) -> Option<Axes> {
         let apply = |x: Tensor| {
-            let values: SmallVec<[Value; 5]> = [x.into()].into_iter().chain(arguments.iter().map(|&v| v.clone())).collect();
+            let values: SmallVec<[Value; 5]> =
+                [x.into()].into_iter().chain(arguments.iter().map(|&v| v.clone())).collect();
             cx.op(op, &values).ok()?.get::<Tensor>().ok()
         };
         match Motion::of(op)? {
@@ -149,7 +150,10 @@ impl Axes {
     /// Whether a reduction of `dims` takes in whole clips.
     pub fn covers_clips(&self, dims: &Value) -> Option<bool> {
         let dims = wrap_dims(&dims.get::<Option<Ints>>().ok()?.unwrap_or_default(), self.0.len()).ok()?;
-        Some(dims.is_empty() || self.0.iter().enumerate().all(|(dim, (axis, _))| *axis == Axis::Batch || dims.contains(&dim)))
+        Some(
+            dims.is_empty()
+                || self.0.iter().enumerate().all(|(dim, (axis, _))| *axis == Axis::Batch || dims.contains(&dim)),
+        )
     }
 
     /// After a product with a matrix of this rank that takes the dimension `from_end` from `bins` to `filters`.

@@ -31,9 +31,14 @@ enum Meaning {
     Spectrum,
     Conjugate,
     /// The spectrum as pairs of reals, or their squares.
-    Pairs { squared: bool },
+    Pairs {
+        squared: bool,
+    },
     /// One side of those pairs.
-    Part { imaginary: bool, squared: bool },
+    Part {
+        imaginary: bool,
+        squared: bool,
+    },
     /// The spectrum times its conjugate, and that as pairs.
     Energy,
     EnergyPairs,
@@ -92,7 +97,8 @@ impl Region {
         let sources = || inputs.iter().flatten();
         let mut scale = sources().next_back().map_or(1.0, |source| source.scale);
         // `spectrum /= c` keeps nothing of the old value.
-        let is_replaced = |old: &Member| matches!((&e.node(at).op, old.meaning), (Op::Updated, Spectrum | Pairs { .. }));
+        let is_replaced =
+            |old: &Member| matches!((&e.node(at).op, old.meaning), (Op::Updated, Spectrum | Pairs { .. }));
         if sources().any(|source| source.scale != scale && !is_replaced(source)) {
             return false;
         }
@@ -183,7 +189,8 @@ impl Region {
             return Some(Peak);
         }
         let number = inputs.iter().find_map(|&input| real_number(e, input));
-        let is_square = op == Pow && meanings[1].is_none() && number == Some(2.0) || op == Mul && inputs[0] == inputs[1];
+        let is_square =
+            op == Pow && meanings[1].is_none() && number == Some(2.0) || op == Mul && inputs[0] == inputs[1];
         let is_root = op == Sqrt || op == Pow && meanings[1].is_none() && number == Some(0.5);
         Some(match (op, meanings) {
             (Abs, [Some(Spectrum | Conjugate)]) => self.operand(MAGNITUDE),
@@ -238,7 +245,11 @@ impl Region {
     /// `matrix` has a row for each filter, or a column if it is `transposed`.
     fn filter(&mut self, e: &Editor, term: usize, matrix: &Tensor, transposed: bool) -> Option<Meaning> {
         let &[.., rows, columns] = matrix.sizes() else { return None };
-        if self.filter.is_some() || matrix.dtype() != DType::F32 || matrix.numel() != rows * columns || rows * columns == 0 {
+        if self.filter.is_some()
+            || matrix.dtype() != DType::F32
+            || matrix.numel() != rows * columns
+            || rows * columns == 0
+        {
             return None;
         }
         let matrix = if transposed { matrix.transpose(-1, -2).ok()? } else { matrix.clone() };
@@ -283,7 +294,9 @@ impl Region {
         let (expression, inputs) = self.expression.extract(root, |at| is_operand(at) || Some(at) == peaked);
         let is_whole = match (peaked, &inputs[..]) {
             (None, &[only]) => only <= FILTERED,
-            (Some(peaked), [first, peaks @ ..]) => *first == peaked && peaks.iter().all(|&at| at > peaked.max(FILTERED)),
+            (Some(peaked), [first, peaks @ ..]) => {
+                *first == peaked && peaks.iter().all(|&at| at > peaked.max(FILTERED))
+            }
             _ => false,
         };
         if !is_whole || inputs.len() > MAX_OPERANDS || expression.terms().len() > MAX_TERMS {

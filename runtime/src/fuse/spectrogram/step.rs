@@ -236,7 +236,8 @@ impl<'c> Call<'c> {
         if self.made.is_none() {
             self.stft.as_mut()?.framing.count = count;
             let sizes = [axes.size(Axis::Batch), axes.size(Axis::Bins) * count];
-            self.made = Some((levels.run(self.cx, self.stft.as_ref()?, self.signal.as_ref()?, self.order, sizes).ok()?, count));
+            self.made =
+                Some((levels.run(self.cx, self.stft.as_ref()?, self.signal.as_ref()?, self.order, sizes).ok()?, count));
         }
         self.made.as_ref().filter(|(_, made)| *made == count).map(|(levels, _)| levels)
     }
@@ -267,7 +268,9 @@ impl<'c> Call<'c> {
             let (threads, peaks, clip_len) = (self.cx.threads, &self.peaks, result.sizes()[1]);
             let finish = |first: usize, mut values: &mut [f32]| {
                 let mut start = first;
-                while let Some(run) = values.split_off_mut(..values.len().min(clip_len - start % clip_len)).filter(|run| !run.is_empty()) {
+                while let Some(run) =
+                    values.split_off_mut(..values.len().min(clip_len - start % clip_len)).filter(|run| !run.is_empty())
+                {
                     let clip = start / clip_len;
                     map.run(run, &peaks.iter().map(|peaks| &peaks[clip..=clip]).collect::<SmallVec<[_; 2]>>());
                     start += run.len();
@@ -288,8 +291,11 @@ impl Levels {
         let [map_levels, map_bands] = [&first, &second].map(|map| map.as_ref().map(|map| map as TileMap));
         let mut output = Buffer::new(&sizes)?;
         cx.count_flops(stft.flops());
-        Spectrogram { level: self.level, map_levels, bands: self.bands.as_deref(), map_bands, order }
-            .run(cx.threads, &frames, &mut output);
+        Spectrogram { level: self.level, map_levels, bands: self.bands.as_deref(), map_bands, order }.run(
+            cx.threads,
+            &frames,
+            &mut output,
+        );
         Tensor::new(output, &sizes)
     }
 }
