@@ -64,7 +64,8 @@ impl SpectrogramItems {
         settings.window = self.window.map_or(Window::Hann(self.window_length), Window::Custom);
         (settings.window_step, settings.nfft, settings.power) = (self.window_step, self.nfft, self.power);
         settings.center = self.center.then_some(padding);
-        settings.layout = choose("layout", &self.layout, [("ft", Layout::FrequencyTime), ("tf", Layout::TimeFrequency)])?;
+        settings.layout =
+            choose("layout", &self.layout, [("ft", Layout::FrequencyTime), ("tf", Layout::TimeFrequency)])?;
         (settings.decibels, settings.threads) = (self.decibels.map(DecibelItems::settings), self.threads);
         Ok(settings)
     }
@@ -82,7 +83,8 @@ impl FilterItems {
 impl DecibelItems {
     fn settings(self) -> Decibels {
         let mut settings = Decibels::default();
-        (settings.multiplier, settings.reference, settings.cutoff_db) = (self.multiplier, self.reference, self.cutoff_db);
+        (settings.multiplier, settings.reference, settings.cutoff_db) =
+            (self.multiplier, self.reference, self.cutoff_db);
         settings
     }
 }

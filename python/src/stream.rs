@@ -122,6 +122,13 @@ impl Stream {
         to_python(py, self.with(py, |instance| instance.attribute(name))?, self.speaks_torch.load(Relaxed))
     }
 
+    /// The optimized graph that calling the model with these arguments runs.
+    fn _plan(&self, py: Python<'_>, args: &Bound<'_, PyTuple>) -> PyResult<String> {
+        let reader = Reader::default();
+        let call = Call::new("__call__").args(args.iter().map(|arg| reader.read(&arg)).collect::<PyResult<Vec<_>>>()?);
+        self.with(py, |instance| instance.plan_text(call))
+    }
+
     fn _reset(&self, py: Python<'_>) -> PyResult<()> {
         self.with(py, |instance| instance.model().instance()).map(|fresh| self.replace(fresh))
     }

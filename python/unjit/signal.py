@@ -117,6 +117,8 @@ def _complete(given: Mapping[str, Any]) -> dict[str, Any]:
     if settings["window"] is not None:
         window = np.asarray(settings["window"])
         if window.ndim != 1 or window.dtype.kind not in "fiu" or given.get("window_length", len(window)) != len(window):
-            raise _native.Error(f"`window` must be `window_length` real numbers, not {window.dtype}{list(window.shape)}")
+            raise _native.Error(
+                f"`window` must be `window_length` real numbers, not {window.dtype}{list(window.shape)}"
+            )
         settings["window"] = window.tolist()
     return settings

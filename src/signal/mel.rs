@@ -74,7 +74,8 @@ impl MelFilters {
 
         let spacing = (scale.mels(high) - scale.mels(low)) / (count + 1) as f64;
         let filter = |index: usize| {
-            let [start, peak, end] = [0, 1, 2].map(|edge| scale.hertz(scale.mels(low) + (index + edge) as f64 * spacing));
+            let [start, peak, end] =
+                [0, 1, 2].map(|edge| scale.hertz(scale.mels(low) + (index + edge) as f64 * spacing));
             let height = if self.normalize { 2.0 / (end - start) } else { 1.0 };
             (0..bins).map(move |bin| {
                 let hertz = bin as f64 * sample_rate / nfft as f64;

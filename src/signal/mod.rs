@@ -72,7 +72,9 @@ fn run(batch: &[Tensor], recipe: Recipe) -> Result<Vec<Tensor<'static>>> {
             other => Err(invalid!("expected a tensor, not {other:?}")),
         }
     };
-    let blame = |index: usize, error: crate::Error| if batch.len() > 1 { error.within(format_args!("item {index}")) } else { error };
+    let blame = |index: usize, error: crate::Error| {
+        if batch.len() > 1 { error.within(format_args!("item {index}")) } else { error }
+    };
     batch.iter().enumerate().map(|(index, x)| run_one(x).map_err(|error| blame(index, error))).collect()
 }
 
@@ -84,7 +86,9 @@ fn instance_for(recipe: Recipe) -> Result<Arc<Instance>> {
         Some(index) => kept.remove(index).1,
         None => {
             let (program, threads) = match &recipe {
-                Recipe::Spectrogram(settings, filters) => (graph::spectrogram(settings, filters.as_ref())?, settings.threads),
+                Recipe::Spectrogram(settings, filters) => {
+                    (graph::spectrogram(settings, filters.as_ref())?, settings.threads)
+                }
                 Recipe::Decibels(settings, threads) => (graph::to_decibels(settings), *threads),
             };
             Arc::new(import::build(program, &Options { threads, ..Options::new() })?.instance()?)

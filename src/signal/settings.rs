@@ -127,7 +127,9 @@ impl Spectrogram {
         let mut weights = vec![0.0; self.margins()[0].saturating_sub(length / 2)];
         match &self.window {
             Window::Hann(1) => weights.push(1.0),
-            Window::Hann(_) => weights.extend((0..length).map(|i| (0.5 - 0.5 * (TAU * i as f64 / length as f64).cos()) as f32)),
+            Window::Hann(_) => {
+                weights.extend((0..length).map(|i| (0.5 - 0.5 * (TAU * i as f64 / length as f64).cos()) as f32))
+            }
             Window::Custom(custom) => weights.extend(custom),
         }
         weights.resize(self.transform_len(), 0.0);

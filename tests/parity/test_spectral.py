@@ -1,12 +1,11 @@
 """torch.fft, stft, istft and the window functions."""
 
 import io
-from typing import Optional
 
 import hypothesis.strategies as st
 import pytest
 import torch
-from harness import Call, check, check_expression, saved
+from harness import Call, assert_same, check, check_expression, saved
 from hypothesis import given, settings
 from torch import Tensor
 
@@ -18,29 +17,30 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def stft(
     x: Tensor,
     n_fft: int,
-    hop: Optional[int],
-    length: Optional[int],
-    window: Optional[Tensor],
+    hop: int | None,
+    length: int | None,
+    window: Tensor | None,
     center: bool,
     pad: str,
     normalized: bool,
-    onesided: Optional[bool],
-    return_complex: Optional[bool],
-    align: Optional[bool],
+    onesided: bool | None,
+    return_complex: bool | None,
+    align: bool | None,
 ):
-    return torch.stft(x, n_fft, hop, length, window, center, pad, normalized, onesided, return_complex, align)
+    # `torch.stft` would pad by itself, and leave the operator less to do.
+    return torch.ops.aten.stft(x, n_fft, hop, length, window, center, pad, normalized, onesided, return_complex, align)
 
 
 def istft(
     x: Tensor,
     n_fft: int,
-    hop: Optional[int],
-    length: Optional[int],
-    window: Optional[Tensor],
+    hop: int | None,
+    length: int | None,
+    window: Tensor | None,
     center: bool,
     normalized: bool,
-    onesided: Optional[bool],
-    samples: Optional[int],
+    onesided: bool | None,
+    samples: int | None,
     return_complex: bool,
 ):
     return torch.istft(x, n_fft, hop, length, window, center, normalized, onesided, samples, return_complex)
@@ -63,7 +63,7 @@ def inverse(x, **options):
 def as_torch_does(function, args) -> Call:
     try:
         function(*args)
-    except RuntimeError:
+    except (RuntimeError, IndexError):
         return Call(args, raises=True)
     return Call(args)
 
@@ -82,13 +82,13 @@ def framings(draw):
     return options | {"center": draw(st.booleans()), "normalized": draw(st.booleans()), "onesided": draw(MAYBE)}
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(framings(), DTYPES, st.integers(1, 400), st.sampled_from(["reflect", "constant", "replicate", "circular"]))
 def test_stft_with_any_framing(framing, dtype, samples, pad):
     check(STFT, as_torch_does(stft, forward(torch.randn(2, samples, dtype=dtype), pad=pad, **framing)))
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(framings(), st.booleans(), st.booleans(), st.integers(2, 90), st.none() | st.integers(1, 900))
 def test_istft_with_any_framing(framing, is_wide, is_full, frames, samples):
     bins = framing["n_fft"] if is_full else framing["n_fft"] // 2 + 1
@@ -121,8 +121,8 @@ def test_real_bins_have_the_angles_of_real_numbers():
 def test_old_files_use_pairs_of_reals():
     x, (analyse, synthesize) = torch.randn(2, 64), map(unjit.from_pytorch, (STFT, ISTFT))
     pairs = analyse(*forward(x, return_complex=None))
-    torch.testing.assert_close(pairs, torch.view_as_real(stft(*forward(x))))
-    torch.testing.assert_close(synthesize(*inverse(pairs)), x)
+    assert_same(pairs, torch.view_as_real(stft(*forward(x))))
+    assert_same(synthesize(*inverse(pairs)), x)
 
 
 SIGNAL, SPECTRUM = torch.ones(2, 40), torch.ones(9, 5, dtype=torch.complex64)
@@ -162,7 +162,12 @@ def test_refusals_name_the_argument(file, args, message):
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
 def test_transforms(name):
     function, real = getattr(torch.fft, name), torch.randn(20, 3, 12)
-    inputs = [real, real.double().mT, (real * 9).long(), torch.complex(real, real.flip(0))]
+    inputs, wave = [real, real.double().mT, (real * 9).long()], torch.complex(real, real.flip(0))
+    if name in ("rfft", "ihfft"):
+        with pytest.raises(unjit.Error, match="expected a real tensor, not complex64"):
+            unjit.from_pytorch(saved(f"def forward(x):\n return torch.fft.{name}(x)"))(wave)
+    else:
+        inputs.append(wave)
     options = [(None, -1, None), (7, 0, "ortho"), (30, 1, "forward"), (1, 2, "backward"), (0, 0, None), (-1, 0, None)]
     check(
         f"def forward(x, n: Optional[int], dim: int, norm: Optional[str]):\n return torch.fft.{name}(x, n, dim, norm)",

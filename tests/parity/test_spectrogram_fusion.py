@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 import torchaudio.transforms as T
-from harness import Call, check, plan_text
+from harness import Call, check
 from torch import Tensor, nn
 from torchaudio.functional import melscale_fbanks
 
@@ -44,7 +44,7 @@ def vocoder(m, audio):
 
 def by_parts(m, audio):
     pairs = m.stft(audio, return_complex=False, normalized=True)
-    return (pairs[:, :, :, 0] ** 2 + pairs[:, :, :, 1] ** 2).transpose(1, 2) @ m.filters.T
+    return (pairs[:, :, :, 0] ** 2 + pairs[:, :, :, 1] ** 2).transpose(1, 2) @ m.filters.t()
 
 
 def real_and_imag(m, audio):
@@ -76,7 +76,7 @@ def peak_of_each_frame(m, audio):
 
 
 def product_over_frames(m, audio):
-    return m.stft(audio[:, :512]).abs() @ m.filters.T
+    return m.stft(audio[:, :512]).abs() @ m.filters.t()
 
 
 def sum_over_bins(m, audio):
@@ -99,7 +99,7 @@ def clips_swapped(m, audio):
 
 def steps(model, audio):
     """The fused spectrograms and the plain transforms of the plan."""
-    return re.findall(r"= (spectrogram\[.*?\]|padded_stft|stft|real_fft)\(", plan_text(model, audio.numpy()))
+    return re.findall(r"= (spectrogram\[.*?\]|padded_stft|stft|real_fft)\(", model._plan((audio.numpy(),)))
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,9 @@ def run_within(model, audio, max_memory):
     unjit.load(file.getvalue(), max_memory=max_memory)(audio.numpy())
 
 
-@pytest.mark.parametrize("tail", [peak_of_each_frame, product_over_frames, sum_over_bins, two_transforms, clips_swapped])
+@pytest.mark.parametrize(
+    "tail", [peak_of_each_frame, product_over_frames, sum_over_bins, two_transforms, clips_swapped]
+)
 def test_chains_that_only_look_alike(tail):
     check(Front(tail), torch.randn(2, 700), torch.randn(1, 600), trace=True)
 
@@ -154,7 +156,7 @@ def test_calls_that_the_kernel_does_not_take():
 @pytest.mark.parametrize(
     ("transform", "step"),
     [
-        (lambda: T.Spectrogram(64, 50, 20, pad=7, power=1), "spectrogram[magnitude]"),
+        (lambda: T.Spectrogram(64, 50, 20, pad=7, power=1.0), "spectrogram[magnitude]"),
         (lambda: T.Spectrogram(64, normalized=True), "spectrogram[power]"),
         (lambda: T.MelSpectrogram(n_mels=20), "spectrogram[power, bands]"),
         (lambda: nn.Sequential(T.Spectrogram(128), T.AmplitudeToDB(top_db=20.0)), "spectrogram[power, map, peaks]"),

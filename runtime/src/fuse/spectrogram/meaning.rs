@@ -190,7 +190,7 @@ impl Region {
         }
         let number = inputs.iter().find_map(|&input| real_number(e, input));
         let is_square =
-            op == Pow && meanings[1].is_none() && number == Some(2.0) || op == Mul && inputs[0] == inputs[1];
+            op == Pow && meanings[1].is_none() && number == Some(2.0) || op == Mul && meanings[0] == meanings[1];
         let is_root = op == Sqrt || op == Pow && meanings[1].is_none() && number == Some(0.5);
         Some(match (op, meanings) {
             (Abs, [Some(Spectrum | Conjugate)]) => self.operand(MAGNITUDE),
