@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::Transform;
-use super::plan::Rows;
+use super::plan::{Batch, Rows};
 use crate::scratch::Scratch;
 
 /// What lies beyond the ends of a clip.
@@ -41,8 +41,8 @@ impl Frames<'_> {
         Transform { len: self.window.len(), real: true, inverse: false }
     }
 
-    /// Calls `read` with these frames, before their window. Only those that reach into the padding are copied.
-    pub(super) fn with<R>(&self, frames: Range<usize>, read: impl FnOnce(&[&[f32]]) -> R) -> R {
+    /// Calls `read` with these frames. Only those that reach into the padding are copied.
+    pub(super) fn with<R>(&self, frames: Range<usize>, read: impl FnOnce(&Batch) -> R) -> R {
         let (len, samples) = (self.window.len(), self.signal.len() / self.clips);
         let mut copies = Scratch::<f32>::new(frames.len() * len);
         let (mut clip, mut frame) = (frames.start / self.per_clip, frames.start % self.per_clip);
@@ -54,7 +54,10 @@ impl Frames<'_> {
             rows.push(inside.unwrap_or_else(|| self.padding.copy(signal, start, copy)));
             (clip, frame) = if frame + 1 == self.per_clip { (clip + 1, 0) } else { (clip, frame + 1) };
         }
-        read(&rows)
+        let unread = (frame * self.hop + len.saturating_sub(self.hop)).saturating_sub(self.lead);
+        let next = self.signal.get(clip * samples + unread..).unwrap_or_default();
+        let next = &next[..next.len().min(frames.len() * self.hop.min(len))];
+        read(&Batch { rows: &rows, window: Some(self.window), scale: self.scale, next })
     }
 }
 

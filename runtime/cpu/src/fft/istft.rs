@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::plan::{Plan, Rows};
+use super::plan::{Batch, Plan, Rows};
 use super::{GRAIN, Transform};
 use crate::Threads;
 use crate::scratch::Scratch;
@@ -74,10 +74,11 @@ impl Overlap<'_> {
         let span = len + (spectrum.len() / width - 1) * self.hop;
         let (mut sums, mut weights) = (Scratch::<f32>::zeroed(span), Scratch::<f32>::zeroed(span));
         let mut frames = Scratch::<f32>::new(lanes * len);
-        for (batch, spectrum) in spectrum.chunks(lanes * width).enumerate() {
-            let rows: Rows = spectrum.chunks_exact(width).collect();
+        for (batch, bins) in spectrum.chunks(lanes * width).enumerate() {
+            let rows: Rows = bins.chunks_exact(width).collect();
+            let next = spectrum.chunks(lanes * width).nth(batch + 1).unwrap_or_default();
             let frames = &mut frames[..rows.len() * len];
-            plan.to_rows(isa, &rows, None, self.scale, frames);
+            plan.to_rows(isa, &Batch { rows: &rows, window: None, scale: self.scale, next }, frames);
             for (index, frame) in (batch * lanes..).zip(frames.chunks_exact(len)) {
                 let (sums, weights) = (&mut sums[index * self.hop..], &mut weights[index * self.hop..]);
                 dispatch!(isa, _s => add_frame(frame, self.window, sums, weights));

@@ -6,7 +6,9 @@ use std::f64::consts::TAU;
 use num_complex::Complex32;
 
 use super::Transform;
+use super::ahead::Ahead;
 use super::butterflies::{Pair, butterfly};
+use super::plan::Batch;
 use super::tile::{self, Slots};
 use crate::simd::{Floats, Isa, Simd, dispatch};
 
@@ -73,8 +75,9 @@ impl LaneFft {
         2 * self.points + 2
     }
 
-    /// Leaves the transforms of `rows * window * scale` at the start of `tile`.
-    pub fn run(&self, isa: Isa, rows: &[&[f32]], window: Option<&[f32]>, scale: f32, tile: &mut [f32]) {
+    /// Leaves the transforms of the batch at the start of `tile`.
+    pub fn run(&self, isa: Isa, batch: &Batch, ahead: &mut Ahead, tile: &mut [f32]) {
+        let Batch { rows, window, scale, .. } = *batch;
         let Transform { len, real, inverse } = self.transform;
         let halved = self.points < len;
         let scale = if halved && !inverse { scale / 2.0 } else { scale };
@@ -90,9 +93,9 @@ impl LaneFft {
         let early = self.passes.partition_point(|pass| pass.radix * pass.span * point <= BLOCK_FLOATS);
         let (early, late) = self.passes.split_at(early);
         for block in points.chunks_exact_mut(late.first().map_or(self.points, |pass| pass.span) * point) {
-            early.iter().for_each(|pass| pass.run(isa, block));
+            early.iter().for_each(|pass| pass.run(isa, block, ahead));
         }
-        late.iter().for_each(|pass| pass.run(isa, points));
+        late.iter().for_each(|pass| pass.run(isa, points, ahead));
         if halved && !inverse {
             dispatch!(isa, s => self.split_halves(s, tile));
         }
@@ -145,30 +148,35 @@ fn store<S: Simd>(tile: &mut [f32], point: usize, value: Pair<S::F32>) {
 }
 
 impl Pass {
-    fn run(&self, isa: Isa, points: &mut [f32]) {
+    fn run(&self, isa: Isa, points: &mut [f32], ahead: &mut Ahead) {
         match self.radix {
-            2 => dispatch!(isa, s => self.run_radix::<_, 2>(s, points)),
-            3 => dispatch!(isa, s => self.run_radix::<_, 3>(s, points)),
-            4 => dispatch!(isa, s => self.run_radix::<_, 4>(s, points)),
-            5 => dispatch!(isa, s => self.run_radix::<_, 5>(s, points)),
-            7 => dispatch!(isa, s => self.run_radix::<_, 7>(s, points)),
-            _ => dispatch!(isa, s => self.run_radix::<_, 8>(s, points)),
+            2 => dispatch!(isa, s => self.run_radix::<_, 2>(s, points, ahead)),
+            3 => dispatch!(isa, s => self.run_radix::<_, 3>(s, points, ahead)),
+            4 => dispatch!(isa, s => self.run_radix::<_, 4>(s, points, ahead)),
+            5 => dispatch!(isa, s => self.run_radix::<_, 5>(s, points, ahead)),
+            7 => dispatch!(isa, s => self.run_radix::<_, 7>(s, points, ahead)),
+            _ => dispatch!(isa, s => self.run_radix::<_, 8>(s, points, ahead)),
         }
     }
 
     #[inline(always)]
-    fn run_radix<S: Simd, const R: usize>(&self, s: S, points: &mut [f32]) {
+    fn run_radix<S: Simd, const R: usize>(&self, s: S, points: &mut [f32], ahead: &mut Ahead) {
         let roots: [Complex32; R] = std::array::from_fn(|k| self.roots[k]);
         let stride = self.span * 2 * S::LANES;
+        // A copy stays in registers. Each pass fetches half a tile, which spreads the whole over the passes.
+        let mut rest = ahead.clone();
         for block in points.chunks_exact_mut(R * stride) {
             let block = block.as_mut_ptr();
             // SAFETY: the block has `R` runs of `span` points, and this is the first point of the first.
             unsafe { join(s, block, stride, None, &roots) };
+            rest.fetch(R * S::LANES);
             for (j, twiddles) in (1..self.span).zip(self.twiddles.chunks_exact(R - 1)) {
                 // SAFETY: as above, with `j < span`.
                 unsafe { join(s, block.add(j * 2 * S::LANES), stride, Some(twiddles), &roots) };
+                rest.fetch(R * S::LANES);
             }
         }
+        *ahead = rest;
     }
 }
 

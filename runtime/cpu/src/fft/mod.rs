@@ -4,6 +4,7 @@
 //! vector `i` holds float `i` of every transform. Butterflies then need no shuffles, and each later stage of a
 //! spectrogram is a loop over whole vectors. rustfft takes `f64`, lone rows, and the lengths that tiles do not suit.
 
+mod ahead;
 mod bands;
 mod butterflies;
 mod frames;
@@ -25,7 +26,7 @@ pub use {
 
 use crate::Threads;
 use crate::simd::Isa;
-use plan::{Plan, Rows};
+use plan::{Batch, Plan, Rows};
 use serial::Serial;
 
 /// The floats of input that are worth a thread.
@@ -67,9 +68,11 @@ impl Transform {
         let (plan, (from, to)) = (Plan::cached(self), self.widths());
         let batch = if plan.has_tiles() { isa.lanes() } else { 1 };
         threads.for_rows(output, batch * to, GRAIN.div_ceil(batch * from), |first, output| {
-            let input = input[first * batch * from..].chunks(batch * from);
-            for (input, output) in input.zip(output.chunks_mut(batch * to)) {
-                plan.to_rows(isa, &input.chunks_exact(from).collect::<Rows>(), None, scale, output);
+            let mut input = input[first * batch * from..].chunks(batch * from).peekable();
+            for output in output.chunks_mut(batch * to) {
+                let rows: Rows = input.next().unwrap_or_default().chunks_exact(from).collect();
+                let next = input.peek().copied().unwrap_or_default();
+                plan.to_rows(isa, &Batch { rows: &rows, window: None, scale, next }, output);
             }
         });
     }

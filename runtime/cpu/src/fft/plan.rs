@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::ahead::Ahead;
 use super::lanes::LaneFft;
 use super::serial::Serial;
 use super::{Transform, tile};
@@ -17,6 +18,15 @@ const MAX_CACHED_POINTS: usize = 1 << 22;
 
 /// One row for each lane, at most.
 pub type Rows<'a> = SmallVec<[&'a [f32]; MAX_LANES]>;
+
+/// Rows to transform, each multiplied by `window * scale`.
+pub struct Batch<'a> {
+    pub rows: &'a [&'a [f32]],
+    pub window: Option<&'a [f32]>,
+    pub scale: f32,
+    /// What the batch after this one will read.
+    pub next: &'a [f32],
+}
 
 pub struct Plan {
     transform: Transform,
@@ -34,25 +44,26 @@ impl Plan {
         self.lanes.is_some()
     }
 
-    /// Fills each row of `output` with the transform of `row * window * scale`.
-    pub fn to_rows(&self, isa: Isa, rows: &[&[f32]], window: Option<&[f32]>, scale: f32, output: &mut [f32]) {
+    /// Fills each row of `output` with the transform of a row.
+    pub fn to_rows(&self, isa: Isa, batch: &Batch, output: &mut [f32]) {
+        let Batch { rows, window, scale, .. } = *batch;
         if self.lanes_for(isa, rows).is_some() {
-            tile::scatter(isa, &self.to_tile(isa, rows, window, scale), self.transform.widths().1, output);
+            tile::scatter(isa, &self.to_tile(isa, batch, output), self.transform.widths().1, output);
         } else {
             self.serial.get_or_init(|| Serial::new(self.transform)).run(rows.iter().copied(), window, scale, output);
         }
     }
 
-    /// A tile that starts with those transforms.
-    pub fn to_tile(&self, isa: Isa, rows: &[&[f32]], window: Option<&[f32]>, scale: f32) -> Scratch<f32> {
-        if let Some(fft) = self.lanes_for(isa, rows) {
+    /// A tile that starts with those transforms. `target` is the memory that they are bound for.
+    pub fn to_tile(&self, isa: Isa, batch: &Batch, target: &[f32]) -> Scratch<f32> {
+        if let Some(fft) = self.lanes_for(isa, batch.rows) {
             let mut tile = Scratch::new(fft.tile_len() * isa.lanes());
-            fft.run(isa, rows, window, scale, &mut tile);
+            fft.run(isa, batch, &mut Ahead::new(target, batch.next), &mut tile);
             return tile;
         }
         let width = self.transform.widths().1;
-        let (mut tile, mut results) = (Scratch::new(width * isa.lanes()), Scratch::new(width * rows.len()));
-        self.to_rows(isa, rows, window, scale, &mut results);
+        let (mut tile, mut results) = (Scratch::new(width * isa.lanes()), Scratch::new(width * batch.rows.len()));
+        self.to_rows(isa, batch, &mut results);
         tile::gather(isa, &results.chunks_exact(width).collect::<Rows>(), None, 1.0, None, &mut tile);
         tile
     }

@@ -19,9 +19,7 @@ pub(super) fn stft_with(isa: Isa, threads: Threads, frames: &Frames, output: &mu
     let (plan, (from, to), lanes) = (Plan::cached(frames.transform()), frames.transform().widths(), isa.lanes());
     threads.for_rows(output, lanes * to, GRAIN.div_ceil(lanes * from), |first, output| {
         for (index, output) in (first..).zip(output.chunks_mut(lanes * to)) {
-            frames.with(index * lanes..index * lanes + output.len() / to, |rows| {
-                plan.to_rows(isa, rows, Some(frames.window), frames.scale, output);
-            });
+            frames.with(index * lanes..index * lanes + output.len() / to, |batch| plan.to_rows(isa, batch, output));
         }
     });
 }
@@ -67,15 +65,15 @@ impl Spectrogram<'_> {
         threads.for_ranges(count.div_ceil(lanes), GRAIN.div_ceil(lanes * frames.window.len()), |tiles| {
             let mut filtered = Scratch::<f32>::new(self.bands.map_or(0, Bands::filters) * lanes);
             for batch in tiles.map(|index| index * lanes..count.min((index + 1) * lanes)) {
-                let mut tile =
-                    frames.with(batch.clone(), |rows| plan.to_tile(isa, rows, Some(frames.window), frames.scale));
+                let rows = match self.order {
+                    // SAFETY: each frame is in one batch.
+                    Order::FramesByBins => unsafe { output.slice(batch.start * height..batch.end * height) },
+                    Order::BinsByFrames => &mut [],
+                };
+                let mut tile = frames.with(batch.clone(), |batch| plan.to_tile(isa, batch, rows));
                 let result = self.finish(isa, &mut tile[..2 * bins * lanes], &mut filtered);
                 match self.order {
-                    Order::FramesByBins => {
-                        // SAFETY: each frame is in one batch.
-                        let rows = unsafe { output.slice(batch.start * height..batch.end * height) };
-                        tile::scatter(isa, result, height, rows);
-                    }
+                    Order::FramesByBins => tile::scatter(isa, result, height, rows),
                     // SAFETY: as above.
                     Order::BinsByFrames => unsafe {
                         dispatch!(isa, s => write_columns(s, result, batch, frames.per_clip, &output));
