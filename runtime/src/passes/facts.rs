@@ -97,6 +97,11 @@ pub(super) fn infer(op: &Op, inputs: &[Input]) -> Fact {
         Primitive::Tensor(TensorOp::Clone) => Fact::Tensor { dtype: first.dtype(), rank: first.rank() },
         Primitive::View(op) => of_view(op, inputs),
         Primitive::Elementwise(op) => of_elementwise(op, inputs),
+        Primitive::Arrange(unjit_graph::ops::ArrangeOp::Pad) => first,
+        Primitive::Container(op @ (ContainerOp::Slice | ContainerOp::Join | ContainerOp::Copy)) => {
+            of_sequence(op, inputs).unwrap_or_default()
+        }
+        Primitive::Spectral(unjit_graph::ops::SpectralOp::Stft) => of_stft(inputs).unwrap_or_default(),
         // These take an input with or without a batch, and weights of its dtype.
         Primitive::Dense(DenseOp::Linear | DenseOp::Convolution | DenseOp::TransposedConvolution) => {
             Fact::Tensor { dtype: inputs[1].0.dtype().filter(|dtype| !dtype.is_quantized()), rank: first.rank() }
@@ -168,4 +173,22 @@ fn of_view(op: ViewOp, inputs: &[Input]) -> Fact {
         ViewOp::Squeeze => None,
     };
     Fact::Tensor { dtype, rank }
+}
+
+fn of_stft(inputs: &[Input]) -> Option<Fact> {
+    let (x, window) = (inputs[0].0, inputs[4].0);
+    let dtype = if window == Fact::None { x.dtype()? } else { x.dtype()?.promote(window.dtype()?) };
+    let is_complex = inputs[9].1?.get::<Option<bool>>().ok()?.unwrap_or(dtype.is_complex());
+    let (dtype, added) = if is_complex { (dtype.complex(), 1) } else { (dtype.real(), 2) };
+    Some(Fact::Tensor { dtype: Some(dtype), rank: x.rank().map(|rank| rank + added) })
+}
+
+/// Asks the op itself, on lists of the known lengths. Lists of sizes are the ones that matter, and they are short.
+fn of_sequence(op: ContainerOp, inputs: &[Input]) -> Option<Fact> {
+    let stand_in = |&(fact, constant): &Input| match fact {
+        Fact::Sequence { length } => (length <= unjit_graph::MAX_RANK).then(|| Value::list(vec![(); length])),
+        _ => constant.cloned(),
+    };
+    let values = inputs.iter().map(stand_in).collect::<Option<Vec<_>>>()?;
+    crate::with_host(|cx| cx.op(op, &values)).ok()?.with_items(|items| Fact::Sequence { length: items.len() })
 }
