@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use unjit_graph::Program;
 use unjit_importer::module::TorchModule;
-use unjit_importer::{File, LoadError, convert};
+use unjit_importer::{File, LoadError, LoadOptions, convert};
 use unjit_runtime as runtime;
 use unjit_runtime::Threads;
 
+use crate::custom::Rows;
 use crate::error::{file_error, printable};
 use crate::{Error, ErrorKind, Loader, Model, Options, Result, inputs};
 
@@ -19,8 +20,10 @@ pub(crate) fn from_unjit(source: &mut dyn Read, length: u64, options: &Options) 
 
 pub(crate) fn from_pytorch(file: File<'_>, options: &Options) -> Result<Model> {
     runtime_options(options)?;
-    let (module, loader) = unjit_importer::load(file, &options.loading).map_err(load_error)?;
-    let mut model = from_module(module, options)?;
+    let rows = Rows::new(&options.converters)?;
+    let loading = LoadOptions { custom_schemas: rows.new_schemas(), ..options.loading.clone() };
+    let (module, loader) = unjit_importer::load(file, &loading).map_err(load_error)?;
+    let mut model = from_module(module, &rows, options)?;
     model.loader = Some(Loader::of(loader));
     if !options.allow_unsupported {
         report_missing(&mut model)?;
@@ -28,8 +31,8 @@ pub(crate) fn from_pytorch(file: File<'_>, options: &Options) -> Result<Model> {
     Ok(model)
 }
 
-pub(crate) fn from_module(module: TorchModule, options: &Options) -> Result<Model> {
-    let convert::Converted { mut program, restores } = convert::convert(module, &[]).map_err(file_error)?;
+pub(crate) fn from_module(module: TorchModule, rows: &Rows, options: &Options) -> Result<Model> {
+    let convert::Converted { mut program, restores } = rows.convert(module)?;
     let restores: Vec<_> = restores.into_iter().map(|restore| (restore.object, restore.state)).collect();
     runtime::restore(&mut program, &restores)?;
     build(program, options)

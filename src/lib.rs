@@ -19,6 +19,7 @@ mod error;
 
 mod arguments;
 mod call;
+pub mod custom;
 mod dtype;
 mod import;
 mod inputs;
@@ -28,6 +29,8 @@ mod options;
 mod results;
 pub mod signal;
 mod tensor;
+#[doc(hidden)]
+pub mod tools;
 mod value;
 mod widen;
 

@@ -61,9 +61,7 @@ impl Model {
 
     /// Writes a `.unjit` file. A failure leaves what was at the path.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        unjit_graph::file::write_atomically(path, |out| unjit_graph::file::write(self.program(), out))
-            .map_err(|error| file_error(format_args!("cannot write {}: {error}", path.display())))
+        crate::tools::write_file(path.as_ref(), |out| unjit_graph::file::write(self.program(), out))
     }
 
     /// Writes the contents of a `.unjit` file.

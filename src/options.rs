@@ -3,9 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use unjit_importer::{File, LoadOptions};
 
+use crate::custom::{Builder, Converter, Operand};
 use crate::error::file_error;
 use crate::{Error, Model, Result, Shape, import};
 
@@ -46,6 +48,7 @@ pub struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) device: Option<String>,
     pub(crate) loading: LoadOptions,
+    pub(crate) converters: Vec<(String, Arc<Converter>)>,
     pub(crate) allow_unsupported: bool,
 }
 
@@ -80,6 +83,18 @@ impl Options {
     pub fn loader(mut self, loader: Loader) -> Options {
         self.loading.loader =
             Some(if loader == Loader::Tch { unjit_importer::Loader::Tch } else { unjit_importer::Loader::Native });
+        self
+    }
+
+    /// Adds an operator, given its whole schema, or replaces one of PyTorch's, given a name such as `aten::add.Tensor`.
+    ///
+    /// The function runs once for each use of the operator in a `.pt` file. See [`custom`](crate::custom).
+    pub fn converter(
+        mut self,
+        operator: impl Into<String>,
+        convert: impl Fn(&mut Builder, &[Operand]) -> Result<Operand> + Send + Sync + 'static,
+    ) -> Options {
+        self.converters.push((operator.into(), Arc::new(convert)));
         self
     }
 

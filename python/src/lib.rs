@@ -1,6 +1,7 @@
 //! `unjit._native`: what the Python package in `python/unjit` is built on.
 
 mod arrays;
+mod converters;
 mod load;
 mod signal;
 mod stream;
@@ -22,6 +23,13 @@ fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("unjit._values").map(Bound::unbind))?.bind(py))
 }
 
+/// Runs the `unjit` command, and returns its exit status.
+#[cfg(feature = "command")]
+#[pyfunction]
+fn command(arguments: Vec<std::ffi::OsString>, loader: std::path::PathBuf, libtorch: Option<std::path::PathBuf>) -> u8 {
+    unjit_cli::main(arguments, unjit::Options::new().folders(Some(loader), libtorch))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -30,5 +38,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(signal::spectrogram, module)?)?;
     module.add_function(wrap_pyfunction!(signal::to_decibels, module)?)?;
+    module.add_class::<converters::Handle>()?;
+    module.add_class::<converters::Steps>()?;
+    #[cfg(feature = "command")]
+    module.add_function(wrap_pyfunction!(command, module)?)?;
     Ok(())
 }

@@ -1,13 +1,14 @@
 //! Loading, saving and looking into a model.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
 use unjit::{Model, Options, Shape, Value};
 
 use crate::values::to_python;
-use crate::{Error, failure};
+use crate::{Error, converters, failure};
 
 /// A model with no state of its own.
 #[pyclass(frozen, module = "unjit._native")]
@@ -37,6 +38,7 @@ impl Program {
     fn new(
         source: &Bound<'_, PyAny>,
         inputs: Option<Vec<(String, Bound<'_, PyAny>)>>,
+        converters: Vec<(String, Py<PyAny>)>,
         device: String,
         threads: Option<usize>,
         loader: Option<&str>,
@@ -46,6 +48,10 @@ impl Program {
         if let Some(inputs) = inputs {
             let read = |(name, shape)| Ok((name, Shape::from_python(entry(&shape)?)));
             options = options.inputs(inputs.into_iter().map(read).collect::<PyResult<_>>()?);
+        }
+        let raised = Arc::new(OnceLock::new());
+        for (operator, function) in converters {
+            options = converters::add(options, operator, function, raised.clone());
         }
         if let Some(count) = threads {
             options = options.threads(count);
@@ -61,7 +67,11 @@ impl Program {
             }
         };
         source.py().check_signals()?;
-        model.map(Program).map_err(failure)
+        model.map(Program).map_err(|error| {
+            let error = failure(error);
+            error.set_cause(source.py(), raised.get().map(|cause| cause.clone_ref(source.py())));
+            error
+        })
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {

@@ -1,6 +1,6 @@
 """Checks the form of an input list. What its entries mean depends on the model's types, so the library reads them."""
 
-import operator
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,9 +21,17 @@ def plain_entries(inputs: Any) -> list[tuple[str, Any]]:
     return entries
 
 
-def _plain(value: Any, name: str, depth: int) -> Any:
-    import numpy as np
+def dtype_name(value: Any) -> str | None:
+    """The name of a dtype of NumPy's or torch's, and None for anything else."""
+    import numpy as np  # Not at the top, which would slow the start of the `unjit` command.
 
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return str(np.dtype(value).name)
+    is_torch = (type(value).__module__, type(value).__name__) == ("torch", "dtype")
+    return str(value).removeprefix("torch.") if is_torch else None
+
+
+def _plain(value: Any, name: str, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise Error(f"the input list's entry `{name}` nests too deep")
     if value is None or isinstance(value, str):
@@ -32,11 +40,9 @@ def _plain(value: Any, name: str, depth: int) -> Any:
         return tuple(_plain(item, name, depth + 1) for item in value)
     if isinstance(value, Mapping):
         return {_plain(key, name, depth + 1): _plain(item, name, depth + 1) for key, item in value.items()}
-    if isinstance(value, int | np.integer) and not isinstance(value, bool):
-        return operator.index(value)
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        return np.dtype(value).name
-    if (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
-        return str(value).removeprefix("torch.")
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return int(value)
+    if dtype := dtype_name(value):
+        return dtype
     given = f"an array of shape {tuple(value.shape)}" if getattr(value, "ndim", 0) else repr(value)
     raise Error(f"the input list's entry `{name}`: {given} is neither a size (an int, a name or None) nor a dtype")

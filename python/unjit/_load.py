@@ -5,9 +5,11 @@ import io
 import os
 import sys
 import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from ._converters import adapt
 from ._inputs import plain_entries
 from ._model import Model, Shared, device_name
 from ._native import Error, Program
@@ -37,7 +39,7 @@ def load(
         map_location: torch.jit.load's name for `device`.
         _extra_files: as in torch.jit.load, the values are replaced by the contents of the files that the keys name.
     """
-    program = _open(file, None, map_location if device is None else device, threads, loader)
+    program = _open(file, None, [], map_location if device is None else device, threads, loader)
     if max_memory is not None and not _is_count(max_memory):
         raise Error(f"`max_memory` must be a number of bytes, or None, not {max_memory!r}")
     model = Shared(program, timeout, max_memory).instance()
@@ -50,6 +52,7 @@ def load(
 def from_pytorch(
     module: Source | Any,
     inputs: list[tuple[str, Any]] | None = None,
+    custom_convert_map: Mapping[str, Callable[..., Any]] | None = None,
     *,
     threads: int | None = None,
     loader: str | None = None,
@@ -59,11 +62,14 @@ def from_pytorch(
     Args:
         inputs: a (name, shape) pair for each argument of `forward`, in order. Every call is held to it. A shape is a
             tuple of sizes, a (sizes, dtype) pair, or None for anything. A size is an int, a name or None.
+        custom_convert_map: from an operator's schema to a function that gets a `Builder` and the operator's
+            arguments, and returns its result. To replace one of PyTorch's operators, its overload's name is enough.
         threads: the most threads that a call uses.
         loader: "tch" or "native", to choose what reads the file.
     """
     entries = None if inputs is None else plain_entries(inputs)
-    return Shared(_open(module, entries, None, threads, loader), None, None).instance()
+    converters = adapt(custom_convert_map or {})
+    return Shared(_open(module, entries, converters, None, threads, loader), None, None).instance()
 
 
 def folders() -> tuple[Path, Path | None]:
@@ -79,10 +85,10 @@ def _is_count(value: Any) -> bool:
     return isinstance(value, int) and 0 < value < 2**63
 
 
-def _open(source: Any, inputs: list[tuple[str, Any]] | None, device: Any, threads: Any, loader: Any) -> Program:
+def _open(source: Any, inputs: Any, converters: Any, device: Any, threads: Any, loader: Any) -> Program:
     if threads is not None and not _is_count(threads):
         raise Error(f"`threads` must be 1 or more, or None, not {threads!r}")
-    program = Program(_path_or_bytes(source), inputs, device_name(device), threads, loader, folders())
+    program = Program(_path_or_bytes(source), inputs, converters, device_name(device), threads, loader, folders())
     for message in program.warnings():
         warnings.warn(message, stacklevel=3)
     return program

@@ -56,7 +56,7 @@ class Shared:
 
 
 def _unpickle_shared(file: bytes, threads: int, timeout: float | None, max_memory: int | None) -> Shared:
-    return Shared(Program(file, None, "cpu", threads, None, (None, None)), timeout, max_memory)
+    return Shared(Program(file, None, [], "cpu", threads, None, (None, None)), timeout, max_memory)
 
 
 def _unpickle_model(shared: Shared, state: bytes) -> Model:

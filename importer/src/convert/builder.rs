@@ -6,7 +6,7 @@ use unjit_graph::ops::{ScalarOp, TensorOp};
 use unjit_graph::{Literal, Type};
 
 use super::emitter::{Emitter, Operand, Operands, Var};
-use crate::operators::{Lookup, Table, Variant};
+use crate::operators::{BUILT_IN, Lookup, Table, Variant};
 use crate::schema::{Argument, Schema, catalog};
 
 /// Arguments that change nothing here: there is one device, and there are no gradients.
@@ -139,9 +139,18 @@ impl<'e> Builder<'e> {
         let Some(schema) = catalog::find(&full_name) else {
             return self.refuse(format!("{full_name}, a missing overload"));
         };
+        self.call_in(self.table, schema, arguments)
+    }
+
+    /// As [`call`](Self::call), past the custom rows, so that one of those can use the operator that it replaces.
+    pub fn call_built_in(&self, schema: &'static Schema, arguments: impl Operands) -> Var<'_> {
+        self.call_in(&BUILT_IN, schema, arguments)
+    }
+
+    fn call_in<'b>(&'b self, table: &'b Table, schema: &'b Schema, arguments: impl Operands) -> Var<'b> {
         let mut given: Vec<_> = arguments.into_ids(self).into_iter().map(|id| self.var(id)).collect();
         given.extend(schema.arguments.iter().skip(given.len()).map_while(|argument| default_of(self, argument)));
-        let result = convert_operator(self, self.table, schema, &given);
+        let result = convert_operator(self, table, schema, &given);
         match &schema.returns[..] {
             [ty] => result.typed(ty),
             types => result.typed(&Type::Tuple(types.to_vec())),

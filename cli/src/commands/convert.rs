@@ -1,0 +1,43 @@
+//! `unjit convert`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use unjit::Options;
+
+use crate::{Source, usage};
+
+#[derive(Args)]
+pub struct Convert {
+    #[command(flatten)]
+    source: Source,
+    /// The next argument of forward, which every call is held to: image=batch,3,?,224 or ids=1,8:int64, or rate=* for
+    /// anything. With no --input, any shape runs
+    #[arg(short, long = "input", value_name = "[NAME=]SIZES[:DTYPE]")]
+    inputs: Vec<String>,
+    /// The file to write [default: the model's name, with .unjit]
+    #[arg(short, long)]
+    output: Option<PathBuf>,
+}
+
+impl Convert {
+    pub fn run(self, base: Options) -> Result<()> {
+        let output = self.output.unwrap_or_else(|| self.source.model.with_extension("unjit"));
+        if output.canonicalize().is_ok_and(|output| self.source.model.canonicalize().is_ok_and(|model| model == output))
+        {
+            return Err(usage(format!("{} is the model itself; choose another name with -o", output.display())));
+        }
+        let mut options = self.source.options(base);
+        for (index, input) in self.inputs.iter().enumerate() {
+            let (name, shape) =
+                input.rsplit_once('=').map_or((format!("input{index}"), &**input), |(n, s)| (n.into(), s));
+            options = options.input(name, shape.parse().map_err(|error| usage(format!("--input {input}: {error}")))?);
+        }
+        self.source.load(&options)?.save(&output)?;
+        if let Some(written) = output.metadata().ok().filter(|written| written.is_file()) {
+            say!("wrote {} ({})", output.display(), super::bytes(written.len()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The `unjit` command. It is a library too, so that the Python module can hold it.
+
+/// Prints a line in which a model's names cannot steer the terminal. A closed pipe is no failure.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        _ = writeln!(std::io::stdout(), "{}", unjit::tools::printable(&format!($($text)*)));
+    }};
+}
+
+mod arguments;
+mod commands;
+mod compare;
+mod files;
+mod leaves;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser};
+use commands::{bench, check, convert, inspect, run};
+use unjit::tools::printable;
+use unjit::{Loader, Model, Options};
+
+/// Runs PyTorch TorchScript models with no libtorch.
+#[derive(Parser)]
+#[command(name = "unjit", bin_name = "unjit", version)]
+enum Command {
+    /// Convert a TorchScript .pt file to a .unjit file
+    Convert(convert::Convert),
+    /// Call a model on files, and write or summarize its results
+    Run(run::Run),
+    /// Show a model's methods, state, size and operators
+    Inspect(inspect::Inspect),
+    /// Compare unjit's results with libtorch's, or with recorded ones
+    Check(check::Check),
+    /// Time a model, as a whole or step by step
+    Bench(bench::Bench),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The model, and how to load it.
+#[derive(Args)]
+struct Source {
+    /// A .pt or a .unjit file
+    model: PathBuf,
+    /// What reads a .pt file [default: tch where it is installed, or else native]
+    #[arg(long, value_name = "tch|native")]
+    loader: Option<Loader>,
+    /// Where the model runs
+    #[arg(long, default_value = "cpu")]
+    device: String,
+    /// The most threads that a call uses [default: the CPUs that the process may use]
+    #[arg(long, value_name = "N")]
+    threads: Option<std::num::NonZero<usize>>,
+}
+
+impl Source {
+    fn options(&self, mut options: Options) -> Options {
+        if let Some(loader) = self.loader {
+            options = options.loader(loader);
+        }
+        if let Some(count) = self.threads {
+            options = options.threads(count.get());
+        }
+        options.device(&self.device)
+    }
+
+    fn load(&self, options: &Options) -> Result<Model> {
+        let model = options.load(&self.model)?;
+        model.warnings().iter().for_each(|warning| complain("warning", warning));
+        Ok(model)
+    }
+}
+
+/// A mistake in the command line that only the model shows. It exits with 2, as those that clap finds do.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+fn usage(message: impl ToString) -> anyhow::Error {
+    Usage(message.to_string()).into()
+}
+
+fn complain(level: &str, message: &str) {
+    use std::io::Write;
+    _ = writeln!(std::io::stderr(), "{level}: {}", printable(message));
+}
+
+/// Runs the command, and returns its exit status. `base` says where the tch loader is.
+pub fn main(arguments: Vec<OsString>, base: Options) -> u8 {
+    let outcome = match Command::try_parse_from(arguments) {
+        Ok(Command::Convert(command)) => command.run(base),
+        Ok(Command::Run(command)) => command.run(base),
+        Ok(Command::Inspect(command)) => command.run(base),
+        Ok(Command::Check(command)) => command.run(base),
+        Ok(Command::Bench(command)) => command.run(base),
+        Ok(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "unjit", &mut script);
+            _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
+            Ok(())
+        }
+        Err(error) => {
+            _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
+    let Err(error) = outcome else { return 0 };
+    complain("error", &format!("{error:#}"));
+    if error.is::<Usage>() { 2 } else { 1 }
+}

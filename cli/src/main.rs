@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    unjit_cli::main(std::env::args_os().collect(), unjit::Options::new()).into()
+}

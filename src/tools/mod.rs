@@ -1,0 +1,79 @@
+//! What the `unjit` command needs beyond the public API. Any release may change it.
+
+mod reference;
+mod survey;
+
+use std::io::Write;
+use std::path::Path;
+
+pub use reference::{Culprit, Reference};
+pub use survey::{MethodSurvey, Survey, survey};
+use unjit_graph::Size;
+pub use unjit_runtime::{Missing, Profile, StepProfile};
+use unjit_runtime::{Scalar, with_host};
+
+use crate::arguments::Lender;
+use crate::error::file_error;
+pub use crate::error::printable;
+use crate::{Call, DType, Instance, Model, Options, Result, Tensor, Value};
+
+/// Loads a model even if its `forward` cannot run.
+pub fn load_anyway(options: Options, path: &Path) -> Result<Model> {
+    Options { allow_unsupported: true, ..options }.load(path)
+}
+
+/// The saved graph of every function.
+pub fn graph_text(model: &Model) -> String {
+    model.program().to_string()
+}
+
+/// The optimized graph that this call would run.
+pub fn plan_text(instance: &Instance, call: &Call) -> Result<String> {
+    let (model, method) = (instance.model(), instance.model().resolve(call.method)?);
+    let mut lender = Lender::new(model.program(), false);
+    let arguments = call.bind(model, &instance.state, method, &mut lender)?;
+    Ok(model.core.plan_text(method, &arguments)?)
+}
+
+pub fn run_profiled(instance: &Instance, call: Call, profile: &mut Profile) -> Result<Value<'static>> {
+    instance.run_profiled(call, Some(profile))
+}
+
+/// The dtype and the sizes that the input list gives each of a method's tensors. An open size is None.
+pub fn listed_tensors(model: &Model, method: &str) -> Result<Vec<Option<(DType, Vec<Option<usize>>)>>> {
+    let fixed = |size: &Size| if let Size::Fixed(size) = size { Some(*size) } else { None };
+    let tensor = |input: &unjit_graph::Input| match &input.shape {
+        unjit_graph::Shape::Tensor { sizes, dtype } => Some((DType::of(*dtype)?, sizes.iter().map(fixed).collect())),
+        _ => None,
+    };
+    Ok(model.parameters(model.resolve(method)?).1.iter().map(tensor).collect())
+}
+
+/// A copy of `length` places along the last dimension, from `start` on. Zeros stand for those past its end.
+pub fn window(tensor: &Tensor, start: usize, length: usize) -> Result<Tensor<'static>> {
+    Tensor::of(tensor.with_runtime(|cx, x| {
+        let part = x.slice(-1, Some(start as i64), Some(start.saturating_add(length) as i64), 1)?;
+        let padded = cx.pad(&part, &[0, (length - part.size(-1)?) as i64], "constant", Some(Scalar::Int(0)))?;
+        cx.copy(&padded, unjit_runtime::MemoryFormat::Contiguous)
+    })?)
+}
+
+/// Joins tensors along their last dimension, or stacks them if they have none.
+pub fn join(parts: &[Tensor]) -> Result<Tensor<'static>> {
+    let copy = |part: &Tensor| part.with_runtime(|cx, x| cx.copy(x, unjit_runtime::MemoryFormat::Contiguous));
+    let parts = parts.iter().map(copy).collect::<Result<Vec<_>>>()?;
+    let are_numbers = parts.iter().all(|part| part.rank() == 0);
+    Tensor::of(with_host(|cx| if are_numbers { cx.stack(&parts, 0) } else { cx.concat(&parts, -1) })?)
+}
+
+/// The same elements with the dimensions in the opposite order.
+pub fn reversed_dims(tensor: &Tensor) -> Result<Tensor<'static>> {
+    let order: Vec<_> = (0..tensor.shape().len()).rev().collect();
+    Tensor::of(tensor.with_runtime(|cx, x| cx.copy(&x.permute(&order)?, unjit_runtime::MemoryFormat::Preserve))?)
+}
+
+/// Writes a file so that a failure leaves what was there.
+pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    unjit_graph::file::write_atomically(path, fill)
+        .map_err(|error| file_error(format_args!("cannot write {}: {error}", path.display())))
+}
