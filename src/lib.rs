@@ -45,3 +45,7 @@ pub use num_complex::Complex;
 pub use options::{Loader, Options};
 pub use tensor::Tensor;
 pub use value::Value;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use unjit_runtime::{self as runtime, Dims, Loan, MemoryFormat, checked_numel, contiguous_strides, with_host};
 
-use crate::{DType, Element, Error, ErrorKind, Result};
+use crate::{DType, Element, Result};
 
 /// An array of numbers with any strides. It owns its elements, or borrows them for `'a`.
 pub struct Tensor<'a> {

@@ -12,6 +12,7 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
+from uuid import uuid4
 
 import numpy as np
 import pytest
@@ -48,6 +49,9 @@ def check(model, *calls, inputs=None, tol=1e-5, exact=0.0, trace=False, loader=N
     file = saved(model, calls[0].args if trace else None)
     reference = torch.jit.load(io.BytesIO(file))
     expected = [_run_torch(reference, call) for call in calls]
+
+    if folder := os.environ.get("UNJIT_TEST_KEEP_CASES"):  # For scripts/make-fixture.
+        torch.save((file, [(call.method, call.args) for call in calls if not call.raises]), f"{folder}/{uuid4()}")
 
     converted = io.BytesIO()
     unjit.from_pytorch(file, inputs, loader=loader).save(converted)
