@@ -11,5 +11,7 @@ family! {
         RmsNorm = rms_norm(x, sizes, weight, eps),
         /// Over each of `groups` runs of dimension 1, with all later dimensions.
         GroupNorm = group_norm(x, groups, weight, bias, eps),
+        /// With a group for each channel. Unlike a group norm's, its result is always contiguous.
+        InstanceNorm = instance_norm(x, weight, bias, eps),
     }
 }

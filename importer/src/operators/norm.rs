@@ -70,7 +70,7 @@ fn instance_norm<'b>(b: &'b Builder) -> Var<'b> {
         };
         track(mean, &|| flat().op(ReduceOp::Mean, (2, false, ())));
         track(variance, &|| flat().op(ReduceOp::Variance, (2, false, 1)));
-        x.op(NormOp::GroupNorm, (x.op(TensorOp::Size, 1), weight, bias, eps))
+        x.op(NormOp::InstanceNorm, (weight, bias, eps))
     };
     let stored = (x, weight, bias, mean, variance, false, momentum, eps, cudnn);
     b.when(own, by_own_statistics, || b.call("batch_norm", stored))

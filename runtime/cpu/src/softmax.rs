@@ -109,7 +109,11 @@ impl Softmax {
     /// What to multiply the powers by, or to subtract from their logarithms.
     #[inline(always)]
     pub(crate) fn finish<S: Simd>(self, s: S, total: S::F32) -> S::F32 {
-        if self == Self::Log { log(s, total) } else { S::F32::select(total.eq(s.zero()), total, s.splat(1.0) / total) }
+        match self {
+            Self::Plain => s.splat(1.0) / total,
+            Self::Log => log(s, total),
+            Self::Safe => S::F32::select(total.eq(s.zero()), total, s.splat(1.0) / total),
+        }
     }
 }
 

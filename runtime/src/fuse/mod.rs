@@ -3,6 +3,7 @@
 //! A pass matches structure and constants, never sizes. Its step checks at run time whatever it assumes about dtypes and
 //! shapes, and falls back to the plain ops, so it raises their errors too.
 
+mod attention;
 mod editor;
 mod layer;
 pub(crate) mod map;
@@ -10,6 +11,10 @@ mod packed;
 mod quantized;
 mod replay;
 mod spectrogram;
+mod norm;
+mod packed;
+mod replay;
+mod rnn;
 
 pub(crate) use editor::{At, Editor, Knowledge};
 pub(crate) use packed::Packed;
@@ -26,6 +31,9 @@ const PASSES: &[(&str, Pass)] = &[
     ("quantized tables", quantized::tabulate),
     ("framed transforms", spectrogram::recognize_stft),
     ("spectrograms", spectrogram::fuse),
+    ("spelled attention", attention::recognize),
+    ("copies for attention", attention::drop_copies),
+    ("recurrent weights", rnn::pack),
     // Products with constant weights, and the elementwise ops around them.
     ("reading ranks upstream", layer::read_rank_upstream),
     ("layers", layer::fuse_layer),
@@ -33,6 +41,8 @@ const PASSES: &[(&str, Pass)] = &[
     ("gates", layer::fuse_gate),
     ("concatenations", layer::fuse_concat),
     ("pooling", layer::free_pool_layout),
+    ("norm layouts", norm::keep_layout),
+    ("norms of sums", norm::with_residual),
     // Chains of elementwise ops, into Maps.
     ("map", map::merge),
     // Steps that take a Map as their epilogue.

@@ -11,7 +11,7 @@ fn heads(x: &Tensor) -> Result<Heads<'_>> {
 
 impl AttentionKernels for Host {
     fn attention(&self, operands: &AttentionOperands) -> Result<Tensor> {
-        let AttentionOperands { query, key, value, mask, causal, scale, order } = operands;
+        let AttentionOperands { query, key, value, mask, mask_replaces, causal, scale, softmax, order } = operands;
         let attention = Attention {
             batch: query.sizes()[0],
             heads: query.sizes()[1],
@@ -25,7 +25,9 @@ impl AttentionKernels for Host {
             value: heads(value)?,
             mask: mask.as_ref().map(heads).transpose()?,
             scale: *scale as f32,
+            mask_replaces: *mask_replaces,
             causal: *causal,
+            softmax: *softmax,
             output_order: *order,
         };
         let sizes = [attention.batch, attention.heads, attention.queries, attention.value_width];

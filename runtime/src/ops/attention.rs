@@ -20,7 +20,7 @@ pub(super) fn run(cx: &Context, op: AttentionOp, args: Args) -> Result<Value> {
         grouped: args.get(first_option + 3)?,
     };
     let result = match op {
-        AttentionOp::Attention => scores.attend(cx, args.get(2)?)?,
+        AttentionOp::Attention => scores.attend_as(cx, args.get(2)?, Spelling::OP)?,
         AttentionOp::AttentionWeights => scores.weights(cx)?,
     };
     cx.cast(&result, scores.query.dtype()).map(Value::from)
@@ -37,6 +37,20 @@ pub(crate) struct Scores<'a> {
     pub grouped: bool,
 }
 
+/// The ways in which attention that a model spells out differs from PyTorch's op. Only the kernel knows them.
+#[derive(Clone, Copy)]
+pub(crate) struct Spelling {
+    pub softmax: Softmax,
+    /// What replaces the scores where a bool mask is true. It is not zero.
+    pub fill: Option<f64>,
+    /// Whether the result must have the strides that PyTorch's op gives.
+    pub keeps_layout: bool,
+}
+
+impl Spelling {
+    const OP: Self = Self { softmax: Softmax::Safe, fill: None, keeps_layout: true };
+}
+
 impl Scores<'_> {
     /// Checks the arguments, and returns the scale.
     fn checked_scale(&self) -> Result<f64> {
@@ -51,13 +65,15 @@ impl Scores<'_> {
         Ok(self.scale.unwrap_or(1.0 / (query.size(-1)?.max(1) as f64).sqrt()))
     }
 
-    fn additive_mask(&self, cx: &Context, dtype: DType) -> Result<Option<Tensor>> {
-        let convert = |mask: &Tensor| match mask.dtype() {
-            DType::Bool => {
-                let bias = cx.select_where(&compact(mask)?, 0.0, f64::NEG_INFINITY)?;
-                cx.cast(&bias, dtype)?.expand(mask.sizes())
+    /// The mask as what to add to the scores, or else as `fill` where that replaces them and zero elsewhere.
+    fn float_mask(&self, cx: &Context, dtype: DType, fill: Option<f64>) -> Result<Option<Tensor>> {
+        let convert = |mask: &Tensor| {
+            let mut distinct = compact(mask)?;
+            if mask.dtype() == DType::Bool {
+                let (if_true, if_false) = fill.map_or((0.0, f64::NEG_INFINITY), |fill| (fill, 0.0));
+                distinct = cx.select_where(&distinct, if_true, if_false)?;
             }
-            _ => cx.cast(mask, dtype),
+            cx.cast(&distinct, dtype)?.expand(mask.sizes())
         };
         self.mask.map(convert).transpose()
     }
@@ -80,7 +96,7 @@ impl Scores<'_> {
         let (scale, dtype) = (self.checked_scale()?, working_dtype(self.query)?);
         let query = cx.mul(&cx.cast(self.query, dtype)?, scale)?;
         let mut scores = cx.matmul(&query, &self.for_each_head(cx, self.key)?.transpose(-1, -2)?)?;
-        if let Some(mask) = self.additive_mask(cx, dtype)? {
+        if let Some(mask) = self.float_mask(cx, dtype, None)? {
             scores = cx.add(&scores, &mask.expand(scores.sizes())?)?;
         }
         if self.causal && scores.numel() > 0 {
@@ -92,7 +108,7 @@ impl Scores<'_> {
         cx.softmax(Softmax::Safe, &scores, -1)
     }
 
-    pub fn attend(&self, cx: &Context, value: &Tensor) -> Result<Tensor> {
+    pub fn attend_as(&self, cx: &Context, value: &Tensor, spelling: Spelling) -> Result<Tensor> {
         let (Self { query, key, .. }, scale) = (*self, self.checked_scale()?);
         let agree = value.rank() >= 2 && value.size(-2)? == key.size(-2)? && value.dtype() == key.dtype();
         ensure!(agree, "the value {value:?} does not fit the key {key:?}");
@@ -114,7 +130,8 @@ impl Scores<'_> {
         let scored = broadcast_sizes(&batch_of(query, 1), &batch_of(&key, group))?;
         let batch = broadcast_sizes(&scored, &batch_of(&value, group))?;
         let (queries, keys, width) = (query.size(-2)?, key.size(-2)?, value.size(-1)?);
-        let mask = self.additive_mask(cx, DType::F32)?.map(|mask| mask.expand(&joined(&scored, [queries, keys])));
+        let mask =
+            self.float_mask(cx, DType::F32, spelling.fill)?.map(|mask| mask.expand(&joined(&scored, [queries, keys])));
 
         let sizes = joined(&batch, [queries, width]);
         cx.count_flops((checked_numel(&sizes)? / width).saturating_mul(2 * keys).saturating_mul(key.size(-1)? + width));
@@ -124,14 +141,21 @@ impl Scores<'_> {
         let is_fused = is_fused && self.mask.is_none_or(|mask| mask.rank() != 3 || query.rank() == 3);
         let query = in_heads(cx, &cx.cast(query, DType::F32)?, &batch, 1)?;
         let inner_first = memory_order(&query.sizes()[..3], &query.strides()[..3]);
-        let order = if is_fused { [2, 1, 0].map(|place| inner_first[place]) } else { [0, 1, 2] };
+        let order = match [2, 1, 0].map(|place| inner_first[place]) {
+            _ if spelling.keeps_layout && !is_fused => [0, 1, 2],
+            // The heads are joined next, almost always.
+            [0, 1, 2] if !spelling.keeps_layout && sizes.len() == 4 => [0, 2, 1],
+            of_query => of_query,
+        };
         let operands = AttentionOperands {
             query,
             key: in_heads(cx, &key, &batch, group)?,
             value: in_heads(cx, &value, &batch, group)?,
             mask: mask.map(|mask| in_heads(cx, &mask?, &batch, 1)).transpose()?,
+            mask_replaces: spelling.fill.is_some(),
             causal: self.causal,
             scale,
+            softmax: spelling.softmax,
             order,
         };
         cx.reshape(&cx.backend.attention(&operands)?, &sizes)

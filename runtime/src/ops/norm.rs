@@ -16,7 +16,10 @@ pub(super) fn run(cx: &Context, op: NormOp, args: Args) -> Result<Value> {
         NormOp::SafeSoftmax => softmax(Softmax::Safe),
         NormOp::LayerNorm => args.call(cx, layer_norm),
         NormOp::RmsNorm => args.call(cx, rms_norm),
-        NormOp::GroupNorm => args.call(cx, group_norm),
+        NormOp::GroupNorm | NormOp::InstanceNorm => {
+            let channels_last = op == NormOp::GroupNorm && args.get::<&Tensor>(0)?.suggests_channels_last();
+            group_norm(cx, op, args, channels_last).map(Value::from)
+        }
     }
 }
 
@@ -125,19 +128,16 @@ fn normalize_rows(
     cx.cast(&result, x.dtype())
 }
 
-fn group_norm(
-    cx: &Context,
-    x: &Tensor,
-    groups: usize,
-    weight: Option<&Tensor>,
-    bias: Option<&Tensor>,
-    eps: f64,
-) -> Result<Tensor> {
+/// A group or an instance norm.
+pub(crate) fn group_norm(cx: &Context, op: NormOp, args: Args, channels_last: bool) -> Result<Tensor> {
+    let (x, rest): (&Tensor, _) = (args.get(0)?, if op == NormOp::GroupNorm { 2 } else { 1 });
+    let (weight, bias, eps) = (args.get(rest)?, args.get(rest + 1)?, args.get(rest + 2)?);
     let &[batch, channels, ..] = x.sizes() else { bail!("expected a batch and channels, not {x:?}") };
+    let groups = if op == NormOp::GroupNorm { args.get(1)? } else { channels.max(1) };
     ensure!(groups > 0 && channels % groups == 0, "{channels} channels do not make {groups} equal groups");
     let dtype = working_dtype(x)?;
     let affine = affine(cx, [weight, bias], &[channels], dtype, eps)?;
-    let wide = if x.is_channels_last() { cx.cast(x, dtype)? } else { cx.contiguous_as(x, dtype)? };
+    let wide = if channels_last { cx.channels_last(&cx.cast(x, dtype)?)? } else { cx.contiguous_as(x, dtype)? };
     let result = if x.numel() == 0 {
         wide
     } else if dtype == DType::F32 {

@@ -45,7 +45,9 @@ fn attention(bench: &Bench, [heads, queries, keys, width]: [usize; 4]) {
                 key,
                 value,
                 mask: None,
+                mask_replaces: false,
                 scale: 0.125,
+                softmax: Softmax::Safe,
                 causal: false,
                 output_order: [0, 2, 1],
             };

@@ -3,7 +3,6 @@
 use super::{Attention, Task};
 use crate::scratch::Scratch;
 use crate::simd::{Floats, Simd};
-use crate::softmax::Softmax;
 
 /// How many vectors of the output are summed at once.
 const VECTORS: usize = 4;
@@ -25,11 +24,11 @@ pub(super) fn attend<S: Simd>(s: S, mut task: Task) {
             *score = scale * sum.reduce_sum();
         }
         if let Some(mask) = task.mask {
-            for (score, bias) in scores.iter_mut().zip(mask.row(index, visible)) {
-                *score += bias;
+            for (scores, mask) in scores.chunks_mut(S::LANES).zip(mask.row(index, visible).chunks(S::LANES)) {
+                task.attention.masked(s, s.load_partial(scores), s.load_partial(mask)).store_partial(scores);
             }
         }
-        Softmax::Safe.row(s, scores, weights);
+        task.attention.softmax.row(s, scores, weights);
 
         let values = task.value;
         for (chunk, output) in task.output_row(index).chunks_mut(VECTORS * S::LANES).enumerate() {

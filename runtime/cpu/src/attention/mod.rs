@@ -11,7 +11,8 @@ use std::ops::Range;
 
 use crate::Threads;
 use crate::pool::Disjoint;
-use crate::simd::{Isa, dispatch};
+use crate::simd::{Floats, Isa, Simd, dispatch};
+use crate::softmax::Softmax;
 
 /// The fewest multiplications that are worth another thread.
 const GRAIN: usize = 1 << 17;
@@ -43,7 +44,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// `softmax(scale * query @ key.T + mask) @ value`. A query that sees no key gives zeros. No size may be zero.
+/// `softmax(scale * query @ key.T + mask) @ value`. No size may be zero.
 #[derive(Clone, Copy)]
 pub struct Attention<'a> {
     pub batch: usize,
@@ -59,7 +60,11 @@ pub struct Attention<'a> {
     pub value: Heads<'a>,
     /// It has a row for each query, with a number for each key.
     pub mask: Option<Heads<'a>>,
+    /// Whether the mask is not added, but replaces the scores where it is not zero.
+    pub mask_replaces: bool,
     pub scale: f32,
+    /// Plain or safe.
+    pub softmax: Softmax,
     /// Whether a query sees only the keys up to its own index.
     pub causal: bool,
     /// How the output nests its batch (0), heads (1) and queries (2), outermost first.
@@ -96,6 +101,28 @@ impl Task<'_> {
 }
 
 impl Attention<'_> {
+    #[inline(always)]
+    fn masked<S: Simd>(&self, s: S, scores: S::F32, mask: S::F32) -> S::F32 {
+        if self.mask_replaces { S::F32::select(mask.eq(s.zero()), scores, mask) } else { scores + mask }
+    }
+
+    /// The mask of one head, unless it changes nothing for these queries, as in a batch with no padding.
+    fn mask_for(&self, isa: Isa, sample: usize, head: usize, queries: Range<usize>) -> Option<Rows<'_>> {
+        let mask = self.mask?.head(sample, head);
+        let rows = if mask.stride == 0 { 0..1 } else { queries };
+        dispatch!(isa, _s => {
+            for row in rows {
+                let mut bits = 0;
+                for bias in mask.row(row, self.keys) {
+                    bits |= bias.to_bits() << 1;
+                }
+                if bits != 0 {
+                    return Some(mask);
+                }
+            }
+            None
+        })
+    }
     pub fn apply(&self, threads: Threads, output: &mut [f32]) {
         self.apply_with(Isa::best(), threads, output);
     }
@@ -117,13 +144,15 @@ impl Attention<'_> {
         let output = Disjoint::new(output);
         threads.for_each(heads * parts, |index| {
             let (sample, head, part) = (index / parts / self.heads, index / parts % self.heads, index % parts);
+            let queries = boundary(part)..boundary(part + 1);
             let task = Task {
                 attention: self,
-                queries: boundary(part)..boundary(part + 1),
+
                 query: self.query.head(sample, head),
                 key: self.key.head(sample, head / self.group),
                 value: self.value.head(sample, head / self.group),
-                mask: self.mask.map(|mask| mask.head(sample, head)),
+                mask: self.mask_for(isa, sample, head, queries.clone()),
+                queries,
                 output: &output,
                 output_start: sample * strides[0] + head * strides[1],
                 output_stride: strides[2],

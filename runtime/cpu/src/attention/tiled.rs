@@ -86,7 +86,15 @@ impl Tile<'_> {
     fn attend<S: Simd, const N: usize>(&mut self, s: S, task: &mut Task, queries: Range<usize>) {
         let Attention { key_width, value_width, scale, causal, .. } = *task.attention;
         let width = N * S::LANES;
-        transpose_in(s, task.query, queries.clone(), 0..key_width, Some(scale), self.queries);
+        transpose_in(
+            s,
+            task.query,
+            queries.clone(),
+            0..key_width,
+            self.queries,
+            #[inline(always)]
+            |_, query| query * s.splat(scale),
+        );
 
         let mut softmax = RunningSoftmax { peaks: [s.splat(f32::NEG_INFINITY); N], totals: [s.zero(); N] };
         let visible = task.visible_keys(queries.end);
@@ -101,11 +109,19 @@ impl Tile<'_> {
                 Some(mask) if mask.stride == 0 => {
                     for (scores, bias) in self.scores.chunks_exact_mut(width).zip(&mask.data[keys.clone()]) {
                         for lanes in scores.chunks_exact_mut(S::LANES) {
-                            (s.load(lanes) + s.splat(*bias)).store(lanes);
+                            task.attention.masked(s, s.load(lanes), s.splat(*bias)).store(lanes);
                         }
                     }
                 }
-                Some(mask) => transpose_in(s, mask, queries.clone(), keys.clone(), None, self.scores),
+                Some(mask) => transpose_in(
+                    s,
+                    mask,
+                    queries.clone(),
+                    keys.clone(),
+                    self.scores,
+                    #[inline(always)]
+                    |scores, mask| task.attention.masked(s, scores, mask),
+                ),
                 None => {}
             }
             let scores = &mut self.scores[..keys.len() * width];
@@ -125,7 +141,7 @@ impl Tile<'_> {
             multiply::<S, N>(s, left, scores, (first > 0).then_some(&keep), self.sums);
         }
         for (i, first) in queries.clone().step_by(S::LANES).enumerate() {
-            let factor = Softmax::Safe.finish(s, softmax.totals[i]);
+            let factor = task.attention.softmax.finish(s, softmax.totals[i]);
             transpose_out(s, &self.sums[i * S::LANES..], width, factor, task, first..queries.end.min(first + S::LANES));
         }
     }
@@ -167,15 +183,15 @@ impl<S: Simd, const N: usize> RunningSoftmax<S, N> {
     }
 }
 
-/// Transposes a block of `source`. With a `scale` it sets `tile` to that multiple of it; with none it adds to `tile`.
+/// Transposes a block of `source`. Each vector of `tile` becomes `combine(itself, transposed)`.
 #[inline(always)]
 fn transpose_in<S: Simd>(
     s: S,
     source: Rows,
     rows: Range<usize>,
     columns: Range<usize>,
-    scale: Option<f32>,
     tile: &mut [f32],
+    combine: impl Fn(S::F32, S::F32) -> S::F32,
 ) {
     s.vectorize(
         #[inline(always)]
@@ -191,10 +207,7 @@ fn transpose_in<S: Simd>(
                     let tile = &mut tile[(column - columns.start) * width + row - rows.start..];
                     for (i, &vector) in square[..S::LANES].iter().enumerate() {
                         let lanes = &mut tile[i * width..];
-                        match scale {
-                            Some(scale) => (vector * s.splat(scale)).store(lanes),
-                            None => (vector + s.load(lanes)).store(lanes),
-                        }
+                        combine(s.load(lanes), vector).store(lanes);
                     }
                 }
             }

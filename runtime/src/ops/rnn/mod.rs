@@ -5,7 +5,7 @@ mod network;
 mod packing;
 
 pub(crate) use cell::{Product, step};
-pub(crate) use network::Network;
+pub(crate) use network::{Layer, Network};
 use unjit_cpu::rnn::Cell;
 use unjit_graph::DType;
 use unjit_graph::ops::RnnOp;
