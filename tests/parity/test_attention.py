@@ -5,6 +5,8 @@ import torch
 from harness import Call, check, check_expression
 from torch import nn
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*nested tensors is in prototype")
+
 ATTEND = """
 def forward(q: Tensor, k: Tensor, v: Tensor, mask: Optional[Tensor], causal: bool, grouped: bool):
     return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, enable_gqa=grouped)

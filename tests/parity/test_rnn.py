@@ -8,6 +8,8 @@ from harness import Call, check, check_expression
 from torch import nn
 from torch.nn.utils import rnn
 
+pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
+
 RELU = {"nonlinearity": "relu"}
 
 

@@ -7,14 +7,12 @@ mod attention;
 mod editor;
 mod layer;
 pub(crate) mod map;
+mod norm;
 mod packed;
 mod quantized;
 mod replay;
-mod spectrogram;
-mod norm;
-mod packed;
-mod replay;
 mod rnn;
+mod spectrogram;
 
 pub(crate) use editor::{At, Editor, Knowledge};
 pub(crate) use packed::Packed;

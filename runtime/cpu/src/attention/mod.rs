@@ -11,11 +11,12 @@ use std::ops::Range;
 
 use crate::Threads;
 use crate::pool::Disjoint;
-use crate::simd::{Floats, Isa, Simd, dispatch};
+use crate::simd::{Floats, Isa, Simd, dispatch, prefetch};
 use crate::softmax::Softmax;
 
 /// The fewest multiplications that are worth another thread.
 const GRAIN: usize = 1 << 17;
+const FLOATS_PER_LINE: usize = 16;
 
 /// An array of sizes `[batch, heads, rows, _]` whose last stride is 1.
 #[derive(Clone, Copy)]
@@ -41,6 +42,14 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     fn row(self, index: usize, len: usize) -> &'a [f32] {
         &self.data[index * self.stride..][..len]
+    }
+
+    /// Hardware does not foresee short rows that lie far apart. The row need not exist.
+    #[inline(always)]
+    fn prefetch(self, index: usize, len: usize) {
+        for at in (0..len).step_by(FLOATS_PER_LINE) {
+            prefetch::<2>(self.data.as_ptr().wrapping_add(index * self.stride + at));
+        }
     }
 }
 

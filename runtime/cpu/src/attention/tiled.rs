@@ -19,6 +19,8 @@ const TILE_VECTORS: usize = 4;
 const TILE_KEYS: usize = 96;
 /// From this many tiles of queries on, it pays to gather a head's keys and values from between those of the others.
 const GATHER_TILES: usize = 4;
+/// How many rows ahead a gather asks for.
+const GATHER_AHEAD: usize = 16;
 
 /// Into how many tasks to cut each head, so that the threads finish together.
 pub(super) fn parts(vectors: usize, heads: usize, threads: usize) -> usize {
@@ -74,6 +76,7 @@ fn gather<'a, S: Simd>(s: S, rows: Rows<'a>, width: usize, room: &'a mut [f32]) 
         return rows;
     }
     for (index, to) in room.chunks_exact_mut(width).enumerate() {
+        rows.prefetch(index + GATHER_AHEAD, width);
         for (from, to) in rows.row(index, width).chunks(S::LANES).zip(to.chunks_mut(S::LANES)) {
             s.load_partial(from).store_partial(to);
         }
@@ -95,6 +98,10 @@ impl Tile<'_> {
             #[inline(always)]
             |_, query| query * s.splat(scale),
         );
+
+        for next in queries.end..task.queries.end.min(queries.end + width) {
+            task.query.prefetch(next, key_width);
+        }
 
         let mut softmax = RunningSoftmax { peaks: [s.splat(f32::NEG_INFINITY); N], totals: [s.zero(); N] };
         let visible = task.visible_keys(queries.end);

@@ -3,10 +3,11 @@
 use super::{BLOCK, GRAIN, Moments};
 use crate::Threads;
 use crate::scratch::Scratch;
-use crate::simd::{Floats, Isa, Simd, dispatch};
+use crate::simd::{Floats, Isa, MAX_LANES, Simd, dispatch};
 
 /// The fewest positions that one block of channels-last statistics covers, so that merging them stays cheap.
 const MIN_BLOCK_POSITIONS: usize = 64;
+const SHORT_ROW: usize = 128;
 
 /// Normalizes groups of neighbouring channels. `weight` and `bias` hold a number for each channel.
 #[derive(Clone, Copy)]
@@ -81,6 +82,10 @@ impl GroupNorm<'_> {
             let mut columns = Scratch::<f32>::new(2 * channels);
             let (means, squares) = columns.split_at_mut(channels);
             for (parts, rows) in parts.chunks_exact_mut(groups).zip(input[first * block..].chunks(block)) {
+                if let [only] = parts {
+                    *only = dispatch!(isa, s => Moments::of(s, rows, true)).to_array();
+                    continue;
+                }
                 dispatch!(isa, s => column_moments(s, rows, means, squares));
                 let (count, width) = ((rows.len() / channels) as f64, channels / groups);
                 for (part, (means, squares)) in parts.iter_mut().zip(means.chunks(width).zip(squares.chunks(width))) {
@@ -92,26 +97,38 @@ impl GroupNorm<'_> {
             }
         });
 
-        let mut table = Scratch::<f32>::new(3 * channels);
+        // The terms repeat for several positions, so that even few channels make long rows of whole vectors.
+        let row = channels * if channels < SHORT_ROW && self.positions >= SHORT_ROW { MAX_LANES } else { 1 };
+        let mut table = Scratch::<f32>::new(3 * row);
         for group in 0..groups {
             let (mean, scale) = Moments::merged(parts[group..].iter().step_by(groups)).standardizer(self.epsilon);
             for channel in group * (channels / groups)..(group + 1) * (channels / groups) {
                 let (weight, bias) = self.weight_and_bias(channel);
-                (table[channel], table[channels + channel], table[2 * channels + channel]) =
-                    (mean, scale * weight, bias);
+                for at in (channel..row).step_by(channels) {
+                    (table[at], table[row + at], table[2 * row + at]) = (mean, scale * weight, bias);
+                }
             }
         }
-        let (means, scales, biases) = (&table[..channels], &table[channels..2 * channels], &table[2 * channels..]);
-        threads.for_rows(output, channels, GRAIN.div_ceil(channels), |first, output| {
-            let rows = input[first * channels..].chunks_exact(channels).zip(output.chunks_exact_mut(channels));
-            dispatch!(isa, s => for (from, to) in rows {
-                for at in (0..channels).step_by(isa.lanes()) {
-                    let centered = s.load_partial(&from[at..]) - s.load_partial(&means[at..]);
-                    let value = centered.mul_add(s.load_partial(&scales[at..]), s.load_partial(&biases[at..]));
-                    value.store_partial(&mut to[at..]);
-                }
+        let terms = [&table[..row], &table[row..2 * row], &table[2 * row..]];
+        threads.for_rows(output, row, GRAIN.div_ceil(row), |first, output| {
+            dispatch!(isa, s => for (from, to) in input[first * row..].chunks(row).zip(output.chunks_mut(row)) {
+                standardize_row(s, from, terms, to);
             });
         });
+    }
+}
+
+#[inline(always)]
+fn standardize_row<S: Simd>(s: S, from: &[f32], [means, scales, biases]: [&[f32]; 3], to: &mut [f32]) {
+    let terms = means.chunks_exact(S::LANES).zip(scales.chunks_exact(S::LANES)).zip(biases.chunks_exact(S::LANES));
+    let pairs = from.chunks_exact(S::LANES).zip(to.chunks_exact_mut(S::LANES));
+    for ((from, to), ((mean, scale), bias)) in pairs.zip(terms) {
+        (s.load(from) - s.load(mean)).mul_add(s.load(scale), s.load(bias)).store(to);
+    }
+    let at = from.len() / S::LANES * S::LANES;
+    if at < from.len() {
+        let centered = s.load_partial(&from[at..]) - s.load_partial(&means[at..]);
+        centered.mul_add(s.load_partial(&scales[at..]), s.load_partial(&biases[at..])).store_partial(&mut to[at..]);
     }
 }
 

@@ -12,7 +12,6 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use super::replay::Replay;
-use crate::fuse::replay::Replay;
 pub(super) use blocks::{fuse_bottleneck, fuse_gate};
 pub(super) use chain::{fuse_layer, read_rank_upstream};
 pub(super) use concat::fuse_concat;
