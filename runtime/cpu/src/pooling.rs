@@ -101,14 +101,18 @@ fn sum_rows(isa: Isa, threads: Threads, rows: Matrix, out: &mut [f32]) {
     let parts = threads.limit(rows.rows() * out.len(), READS_PER_THREAD / 4).count();
     let mut sums = Scratch::zeroed(parts * out.len());
     threads.for_chunks(&mut sums, out.len(), |index, sums| {
-        dispatch!(isa, s => add_rows(s, rows.row_range(part(rows.rows(), parts, index)), sums));
+        add_rows(isa, rows.row_range(part(rows.rows(), parts, index)), sums);
     });
     out.fill(0.0);
     sums.chunks_exact(out.len()).for_each(|sums| add_to(isa, out, sums));
 }
 
+pub(crate) fn add_rows(isa: Isa, rows: Matrix, sums: &mut [f32]) {
+    dispatch!(isa, s => add_rows_with(s, rows, sums));
+}
+
 #[inline(always)]
-fn add_rows<S: Simd>(s: S, rows: Matrix, sums: &mut [f32]) {
+fn add_rows_with<S: Simd>(s: S, rows: Matrix, sums: &mut [f32]) {
     let stride = rows.strides()[0];
     // Summing a few rows by themselves first keeps the rounding error small.
     for first in (0..rows.rows()).step_by(ROWS_PER_SUM) {

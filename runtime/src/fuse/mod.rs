@@ -44,6 +44,7 @@ const PASSES: &[(&str, Pass)] = &[
     // Chains of elementwise ops, into Maps.
     ("map", map::merge),
     // Steps that take a Map as their epilogue.
+    ("convolution epilogues", layer::fuse_map_epilogue),
 ];
 
 pub(crate) fn fuse(graph: &mut crate::ir::Graph, knowledge: &mut Knowledge) -> Result<()> {

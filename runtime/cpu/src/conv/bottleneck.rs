@@ -1,20 +1,22 @@
-//! A pointwise expansion, a depthwise convolution and perhaps a pointwise projection, a few lines at a time.
+//! A pointwise expansion, a depthwise convolution and a pointwise projection, a few lines at a time.
 //!
 //! The expanded image is several times the size of the others. Here it never exists whole, so it stays in cache.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 
 use super::depthwise::{Line, Sources};
+use super::split::{Piece, Split};
 use super::{Filter, Weights};
 use crate::Threads;
-use crate::gemm::{Activation, Epilogue, Matrix, gemm};
+use crate::gemm::{Activation, Epilogue, Matrix, add_to, gemm, panel_width};
+use crate::pool::Disjoint;
+use crate::pooling::add_rows;
 use crate::scratch::Scratch;
 use crate::window::Window;
 
 /// How many pixels a product should have, to fill the kernel's tiles and to pay for reading its weights.
-const PIXELS_PER_STEP: usize = 48;
-/// Each thread repeats the lines that it shares with its neighbours, so it needs this many of its own.
-const MIN_LINES: usize = 7;
+const PIXELS_PER_STEP: usize = 144;
 
 /// A convolution whose result only the next one reads.
 #[derive(Clone, Copy)]
@@ -24,146 +26,176 @@ pub struct Stage<'a> {
     pub activation: Activation,
 }
 
+/// Its methods panic unless the sizes agree, the images are flat and have pixels, and the input's column stride is 1.
 pub struct Bottleneck<'a> {
+    pub input: Matrix<'a>,
+    /// Pointwise.
     pub expand: Option<Stage<'a>>,
     pub depthwise: Stage<'a>,
     /// That of the depthwise convolution.
     pub window: &'a Window,
-    pub project: Option<Stage<'a>>,
-    /// Added before the projection's activation.
-    pub residual: Option<Matrix<'a>>,
 }
 
-impl Stage<'_> {
-    /// Panics unless the filter is pointwise.
-    fn multiply(&self, input: Matrix, out: &mut [f32], residual: Option<Matrix>) {
-        let weights = self.filter.pointwise().expect("a bottleneck's outer filters are pointwise");
-        let epilogue = Epilogue { bias: self.bias, residual, activation: self.activation, ..Epilogue::default() };
-        gemm(Threads::ONE, input, weights, out, weights.columns(), &epilogue);
-    }
-}
+/// Takes some output pixels, some channels, and those channels of those pixels, densely.
+type Consumer<'a> = &'a mut dyn FnMut(Range<usize>, Range<usize>, &[f32]);
 
 impl Bottleneck<'_> {
-    /// Whether this is quicker than one convolution after another. It must hold for [`Self::convolve`].
-    pub fn pays(threads: Threads, window: &Window) -> bool {
-        let [depth, height, width] = window.axes;
-        let flat = depth.input == 1 && depth.output == 1 && depth.kernel == 1;
-        flat && height.input > 0
-            && width.input > 0
-            && width.output > 0
-            && window.batch * height.output >= MIN_LINES * threads.count()
-    }
-
-    /// Fills the dense `out`. The input's column stride must be 1.
-    pub fn convolve(&self, threads: Threads, input: Matrix, out: &mut [f32]) {
-        let [_, height, width] = self.window.axes;
-        assert!(Self::pays(threads, self.window) && input.strides()[1] == 1);
-        let line_len = width.output * self.project.unwrap_or(self.depthwise).filter.outputs;
-        let lines = self.window.batch * height.output;
-        let tasks = threads.count()
-            * if threads == Threads::ONE { 1 } else { (lines / (4 * MIN_LINES * threads.count())).clamp(1, 4) };
-        let step = lines.div_ceil(tasks);
-        threads.for_chunks(&mut out[..lines * line_len], step * line_len, |task, out| {
-            self.convolve_lines(input, task * step, out, line_len)
+    /// Fills the dense `out` with a pointwise convolution of the result.
+    pub fn project(&self, threads: Threads, filter: &Filter, out: &mut [f32], epilogue: &Epilogue) {
+        assert!(epilogue.finish.is_none() && !epilogue.accumulate);
+        let (weights, outputs, width) = (filter.pointwise(), filter.outputs, self.window.axes[2].output);
+        self.split(threads).sum(filter.isa, out, outputs, epilogue, &|piece, out, epilogue| {
+            self.filter(&piece, &mut |pixels, channels, values| {
+                let own = if channels.end == piece.channels.end {
+                    epilogue.for_rows(pixels.clone())
+                } else {
+                    Epilogue::default()
+                };
+                let own = Epilogue { accumulate: channels.start > piece.channels.start, ..own };
+                let values = Matrix::new(values, pixels.len(), channels.len(), channels.len());
+                let out = &mut out[(pixels.start - piece.lines.start * width) * outputs..];
+                gemm(Threads::ONE, values, weights.row_range(channels), out, outputs, &own);
+            });
         });
     }
 
-    /// From the first to the last input line that an output line reads.
-    fn source_lines(&self, line: usize) -> Range<usize> {
-        let mut lines = 0..0;
-        self.window.for_source_lines(line, |_, source| {
-            lines = if lines.is_empty() { source } else { lines.start }..source + 1
-        });
-        lines
-    }
-
-    fn convolve_lines(&self, input: Matrix, first: usize, out: &mut [f32], line_len: usize) {
-        let ([_, height, width], filter) = (self.window.axes, self.depthwise.filter);
-        let Weights::Depthwise(weights) = &filter.weights else { panic!("a bottleneck's middle filter is depthwise") };
-        let (channels, lines) = (filter.outputs, out.len() / line_len);
-        let (clamp, activation) = self.depthwise.activation.split();
-        let step = lines.div_ceil(lines.div_ceil(PIXELS_PER_STEP.div_ceil(width.output)));
-        let mut filtered = Scratch::new(if self.project.is_some() { step * width.output * channels } else { 0 });
-        let mut ring = self.expand.map(|expand| {
-            Ring::new(
-                expand,
-                input,
-                width.input,
-                step * height.stride.min(height.input) + ((height.kernel - 1) * height.dilation + 1).min(height.input),
-            )
-        });
-
-        for (start, out) in (first..).step_by(step).zip(out.chunks_mut(step * line_len)) {
-            let lines = start..start + out.len() / line_len;
-            let pixels = lines.start * width.output..lines.end * width.output;
-            let wanted = lines.clone().map(|line| self.source_lines(line).end).max().unwrap_or(0);
-            let target = if self.project.is_some() { &mut filtered[..pixels.len() * channels] } else { &mut *out };
-            for (line, out) in lines.zip(target.chunks_exact_mut(width.output * channels)) {
-                if let Some(ring) = &mut ring {
-                    ring.fill(self.source_lines(line), wanted);
+    /// Fills the dense `out` with the result, and `means`, if there are any, with each image's average pixel.
+    pub fn convolve(&self, threads: Threads, out: &mut [f32], means: &mut [f32]) {
+        let (split, filter, area) =
+            (self.split(threads), self.depthwise.filter, self.window.output_pixels() / self.window.batch);
+        let (stride, mut sums) = (filter.outputs, Scratch::zeroed(split.bands() * means.len()));
+        assert!(means.is_empty() || means.len() == self.window.batch * stride);
+        let (out, band_sums) = (Disjoint::new(out), Disjoint::new(&mut sums));
+        split.for_each(|piece| {
+            self.filter(&piece, &mut |pixels, channels, values| {
+                let own = |row: usize| row * stride + channels.start..row * stride + channels.end;
+                let rows = Matrix::new(values, pixels.len(), channels.len(), channels.len());
+                for (row, pixel) in pixels.clone().enumerate() {
+                    // SAFETY: these channels of this pixel belong to this piece alone.
+                    unsafe { out.slice(own(pixel)) }.copy_from_slice(rows.row(row));
                 }
+                for image in (pixels.start / area..pixels.end.div_ceil(area)).filter(|_| !means.is_empty()) {
+                    let part =
+                        (image * area).saturating_sub(pixels.start)..pixels.end.min((image + 1) * area) - pixels.start;
+                    // SAFETY: so do these channels of this band's sums.
+                    add_rows(filter.isa, rows.row_range(part), unsafe {
+                        band_sums.slice(own(piece.band * self.window.batch + image))
+                    });
+                }
+            });
+        });
+        means.fill(0.0);
+        sums.chunks_exact(means.len().max(1)).for_each(|sums| add_to(filter.isa, means, sums));
+        means.iter_mut().for_each(|sum| *sum /= area as f32);
+    }
+
+    fn split(&self, threads: Threads) -> Split {
+        let [depth, height, width] = self.window.axes;
+        assert!(depth == crate::window::Axis::UNIT && self.input.strides()[1] == 1 && self.window.input_pixels() > 0);
+        Split::new(threads, [self.window.batch * height.output, width.output, self.depthwise.filter.outputs])
+    }
+
+    /// Hands the consumer all of a piece, by rising channels.
+    fn filter(&self, piece: &Piece, consume: Consumer) {
+        let (lines, Range { start, end }) = (piece.lines.len(), piece.channels.clone());
+        let step = lines.div_ceil(lines.div_ceil(PIXELS_PER_STEP.div_ceil(self.window.axes[2].output)));
+        // The expansion's weights can be cut inside a panel only if the part ends with that panel.
+        let cut = start.next_multiple_of(panel_width(self.depthwise.filter.isa)).min(end);
+        for channels in [start..cut, cut..end].into_iter().filter(|channels| !channels.is_empty()) {
+            self.filter_channels(piece.lines.clone(), step, channels, consume);
+        }
+    }
+
+    fn filter_channels(&self, lines: Range<usize>, step: usize, channels: Range<usize>, consume: Consumer) {
+        let ([_, height, width], Stage { filter, bias, activation }) = (self.window.axes, self.depthwise);
+        let Weights::Depthwise(weights) = &filter.weights else { panic!("a bottleneck's middle filter is depthwise") };
+        let ((clamp, activation), bias) = (activation.split(), bias.map(|bias| &bias[channels.clone()]));
+        let (line_len, span) = (width.output * channels.len(), (height.kernel - 1) * height.dilation + 1);
+        let capacity = (step - 1) * height.stride.min(height.input) + span.min(height.input);
+        let mut filtered = Scratch::new(step * line_len);
+        let mut ring = self.expand.map(|expand| Ring::new(expand, self.input, width.input, channels.clone(), capacity));
+        let unexpanded = if ring.is_none() { self.input.column_range(channels.clone()) } else { self.input };
+        let source_stride = if ring.is_none() { unexpanded.strides()[0] } else { channels.len() };
+        // The taps of a line that fall inside the input, and the input lines from the first of them to the last.
+        let reads = |line: usize| {
+            let (image, y) = (line / height.output, line % height.output);
+            let taps = height.taps(y);
+            let source = |tap| image * height.input + height.source(y, tap);
+            (if taps.is_empty() { 0..0 } else { source(taps.start)..source(taps.end - 1) + 1 }, taps)
+        };
+
+        for start in lines.clone().step_by(step) {
+            let end = lines.end.min(start + step);
+            let (wanted, filtered) = (reads(end - 1).0.end, &mut filtered[..(end - start) * line_len]);
+            for (line, out) in (start..).zip(filtered.chunks_exact_mut(line_len)) {
+                let (needed, taps) = reads(line);
+                if let Some(ring) = ring.as_mut().filter(|_| !needed.is_empty()) {
+                    ring.fill(needed.clone(), wanted);
+                }
+                let source = |line: usize| match &ring {
+                    Some(ring) => ring.line(line),
+                    None => unexpanded.row_range(line * width.input..(line + 1) * width.input).data(),
+                };
                 let mut sources = Sources::new();
-                self.window.for_source_lines(line, |kernel_line, source| {
-                    let unexpanded = || input.row_range(source * width.input..(source + 1) * width.input).data();
-                    sources.push((kernel_line, ring.as_ref().map_or_else(unexpanded, |ring| ring.line(source))));
-                });
-                let source_stride = if ring.is_some() { channels } else { input.strides()[0] };
-                let bias = self.depthwise.bias;
+                taps.clone()
+                    .for_each(|tap| sources.push((tap, source(needed.start + (tap - taps.start) * height.dilation))));
+                let (sources, out_stride, channels) = (&sources, channels.len(), channels.clone());
                 weights.convolve_line(
                     filter.isa,
-                    Line { axis: &width, sources: &sources, source_stride, out, out_stride: channels, bias, clamp },
+                    Line { axis: &width, channels, sources, source_stride, out, out_stride, bias, clamp },
                 );
                 activation.apply(out);
             }
-            if let Some(project) = self.project {
-                let filtered = Matrix::new(&filtered, pixels.len(), channels, channels);
-                project.multiply(filtered, out, self.residual.map(|residual| residual.row_range(pixels)));
-            }
+            consume(start * width.output..end * width.output, channels.clone(), filtered);
         }
     }
 }
 
-/// The latest lines of the expanded image.
+/// The latest lines of some channels of the expanded image.
 struct Ring<'a> {
     expand: Stage<'a>,
     input: Matrix<'a>,
     width: usize,
+    channels: Range<usize>,
     capacity: usize,
     lines: Scratch<f32>,
     held: Range<usize>,
 }
 
 impl<'a> Ring<'a> {
-    fn new(expand: Stage<'a>, input: Matrix<'a>, width: usize, capacity: usize) -> Self {
+    fn new(expand: Stage<'a>, input: Matrix<'a>, width: usize, channels: Range<usize>, capacity: usize) -> Self {
         Self {
             expand,
             input,
             width,
             capacity,
-            lines: Scratch::new(capacity * width * expand.filter.outputs),
+            lines: Scratch::new(capacity * width * channels.len()),
+            channels,
             held: 0..0,
         }
     }
 
     /// Makes sure that it holds the `needed` lines. While at it, it expands those below `wanted` that fit.
     fn fill(&mut self, needed: Range<usize>, wanted: usize) {
-        if needed.is_empty() {
-            return;
-        }
         if !self.held.contains(&needed.start) {
             self.held = needed.start..needed.start;
         }
-        let end = if needed.end <= self.held.end { 0 } else { wanted.min(needed.start + self.capacity) };
+        let end = if needed.end <= self.held.end { 0 } else { wanted.clamp(needed.end, needed.start + self.capacity) };
         while self.held.end < end {
-            let (first, slot) = (self.held.end, self.held.end % self.capacity);
-            let count = (end - first).min(self.capacity - slot);
+            let (first, slot, Stage { filter, bias, activation }) =
+                (self.held.end, self.held.end % self.capacity, self.expand);
+            let (count, stride) = ((end - first).min(self.capacity - slot), self.channels.len());
+            let epilogue =
+                Epilogue { bias: bias.map(|bias| &bias[self.channels.clone()]), activation, ..Epilogue::default() };
             let input = self.input.row_range(first * self.width..(first + count) * self.width);
-            self.expand.multiply(input, &mut self.lines[slot * self.width * self.expand.filter.outputs..], None);
+            let (weights, out) =
+                (filter.pointwise().column_range(self.channels.clone()), &mut self.lines[slot * self.width * stride..]);
+            gemm(Threads::ONE, input, weights, out, stride, &epilogue);
             self.held = self.held.start.max((first + count).saturating_sub(self.capacity))..first + count;
         }
     }
 
     fn line(&self, line: usize) -> &[f32] {
-        &self.lines[line % self.capacity * self.width * self.expand.filter.outputs..]
+        &self.lines[line % self.capacity * self.width * self.channels.len()..]
     }
 }

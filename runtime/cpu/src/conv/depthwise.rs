@@ -3,6 +3,8 @@
 // Indices that the compiler unrolls are what keeps the sums in registers.
 #![allow(clippy::needless_range_loop)]
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use crate::Threads;
@@ -27,6 +29,8 @@ pub type Sources<'a> = SmallVec<[(usize, &'a [f32]); 9]>;
 /// One line of the output.
 pub struct Line<'a> {
     pub axis: &'a Axis,
+    /// Those of the weights that apply. The sources, the bias and the output start with the first of them.
+    pub channels: Range<usize>,
     pub sources: &'a [(usize, &'a [f32])],
     pub source_stride: usize,
     pub out: &'a mut [f32],
@@ -85,6 +89,7 @@ impl Weights {
                     isa,
                     Line {
                         axis: &axis,
+                        channels: 0..self.channels,
                         sources: &sources,
                         source_stride,
                         out: part,
@@ -100,9 +105,10 @@ impl Weights {
     }
 
     pub fn convolve_line(&self, isa: Isa, mut line: Line) {
-        let (axis, channels) = (line.axis, self.channels);
+        let (axis, channels) = (line.axis, line.channels.len());
+        assert!(line.channels.end <= self.channels && line.channels.start.is_multiple_of(MAX_LANES));
         let needed = extent([axis.input, channels], [line.source_stride, 1]);
-        let line_len = axis.kernel * channels.next_multiple_of(MAX_LANES);
+        let line_len = axis.kernel * self.channels.next_multiple_of(MAX_LANES);
         assert!(
             line.sources
                 .iter()
@@ -130,7 +136,8 @@ impl Weights {
     /// Loads each input once for all the taps that read it. Returns how many channels it did: those in whole vectors.
     #[inline(always)]
     unsafe fn sliding<S: Simd, const KERNEL: usize, const STRIDE: usize>(&self, s: S, line: &mut Line) -> usize {
-        let (whole, tap_stride) = (self.channels / S::LANES * S::LANES, self.channels.next_multiple_of(MAX_LANES));
+        let (whole, tap_stride) =
+            (line.channels.len() / S::LANES * S::LANES, self.channels.next_multiple_of(MAX_LANES));
         let (axis, source_stride, out_stride) = (*line.axis, line.source_stride, line.out_stride);
         let span = (BLOCK - 1) * STRIDE + KERNEL;
         for x in (0..axis.output).step_by(BLOCK) {
@@ -143,7 +150,7 @@ impl Weights {
                 for &(kernel_line, source) in line.sources {
                     let mut weights = [s.zero(); KERNEL];
                     for tap in 0..KERNEL {
-                        let offset = (kernel_line * KERNEL + tap) * tap_stride + channel;
+                        let offset = (kernel_line * KERNEL + tap) * tap_stride + line.channels.start + channel;
                         // SAFETY: `convolve_line` checked that the weights have this kernel line.
                         weights[tap] = unsafe { s.load_ptr(self.data.as_ptr().add(offset)) };
                     }
@@ -184,12 +191,15 @@ impl Weights {
         let (axis, tap_stride) = (*line.axis, self.channels.next_multiple_of(MAX_LANES));
         for x in (0..axis.output).step_by(BLOCK) {
             let count = BLOCK.min(axis.output - x);
-            for channel in (first..self.channels).step_by(S::LANES) {
-                let lanes = S::LANES.min(self.channels - channel);
+            for channel in (first..line.channels.len()).step_by(S::LANES) {
+                let lanes = S::LANES.min(line.channels.len() - channel);
                 let mut sums = [line.bias_at(s, channel); BLOCK];
                 for &(kernel_line, source) in line.sources {
                     for tap in 0..axis.kernel {
-                        let weight = s.load(&self.data[(kernel_line * axis.kernel + tap) * tap_stride + channel..]);
+                        let weight = s.load(
+                            &self.data
+                                [(kernel_line * axis.kernel + tap) * tap_stride + line.channels.start + channel..],
+                        );
                         for i in 0..BLOCK {
                             let pixel = ((x + i) * axis.stride + tap * axis.dilation).wrapping_sub(axis.padding);
                             if pixel < axis.input {

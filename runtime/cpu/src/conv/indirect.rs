@@ -54,20 +54,27 @@ impl<'a> Patches<'a> {
             self.window.for_source_lines(line, |kernel_line, source| sources[kernel_line] = Some(source * width.input));
             let inside = sources[0].filter(|_| !sources.contains(&None));
             let first = line * width.output;
-            for x in pixels.start.saturating_sub(first)..width.output.min(pixels.end - first) {
+            let mut remaining = pixels.start.saturating_sub(first)..width.output.min(pixels.end - first);
+            while let Some(x) = remaining.next() {
                 if let Some(source) = inside.filter(|_| interior.contains(&x)) {
-                    table.push_all(&data[(source + width.source(x, 0)) * stride..], &self.offsets);
+                    remaining.start = interior.end.min(remaining.end);
+                    let data = &data[(source + width.source(x, 0)) * stride..];
+                    table.push_all(data, &self.offsets, remaining.start - x, width.stride * stride);
                     continue;
                 }
                 let taps = width.taps(x);
                 for source in &sources {
                     let Some(source) = source.filter(|_| !taps.is_empty()) else {
-                        (0..runs).for_each(|_| table.push(zeros));
+                        table.push_all(zeros, &[0], runs, 0);
                         continue;
                     };
                     let run = |tap| &data[(source + width.source(x, tap)) * stride..];
-                    if !self.merged || taps.len() == width.kernel {
-                        (0..runs).for_each(|tap| table.push(if taps.contains(&tap) { run(tap) } else { zeros }));
+                    if !self.merged {
+                        table.push_all(zeros, &[0], taps.start, 0);
+                        table.push_all(run(taps.start), &[0], taps.len(), width.dilation * stride);
+                        table.push_all(zeros, &[0], runs - taps.end, 0);
+                    } else if taps.len() == width.kernel {
+                        table.push(run(0));
                     } else if let Some(copy) = copies.next() {
                         copy.fill(0.0);
                         copy[taps.start * stride..taps.end * stride]

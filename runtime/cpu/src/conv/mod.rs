@@ -2,7 +2,10 @@
 
 mod bottleneck;
 mod depthwise;
+mod gated;
+mod groups;
 mod indirect;
+mod split;
 #[cfg(test)]
 mod tests;
 mod transposed;
@@ -12,9 +15,8 @@ pub use bottleneck::{Bottleneck, Stage};
 pub use transposed::TransposedFilter;
 
 use crate::Threads;
-use crate::gemm::{Epilogue, Grid, Left, Matrix, Output, Packed};
-use crate::scratch::Scratch;
-use crate::simd::{Floats, Isa, Simd, dispatch};
+use crate::gemm::{Epilogue, Grid, Left, Matrix, Output, Panels};
+use crate::simd::Isa;
 use crate::window::Window;
 
 /// A convolution's packed weights. They suit every image size, stride and algorithm.
@@ -27,8 +29,7 @@ pub struct Filter {
 }
 
 enum Weights {
-    /// For each group, a matrix whose rows go by tap and then by input channel.
-    Groups(Vec<Packed>),
+    Groups(groups::Groups),
     Depthwise(depthwise::Weights),
 }
 
@@ -52,17 +53,7 @@ impl Filter {
         let weights = if groups > 1 && group_inputs == 1 && group_outputs == 1 {
             Weights::Depthwise(depthwise::Weights::new(weight, scales))
         } else {
-            let pack = |group: usize| {
-                let outputs = group * group_outputs..(group + 1) * group_outputs;
-                Packed::with(
-                    isa,
-                    threads,
-                    weight.row_range(outputs.clone()).transposed(),
-                    taps,
-                    scales.map(|all| &all[outputs]),
-                )
-            };
-            Weights::Groups((0..groups).map(pack).collect())
+            Weights::Groups(groups::Groups::new(isa, threads, weight, taps, groups, scales))
         };
         Self { isa, inputs: group_inputs * groups, outputs, taps, weights }
     }
@@ -75,30 +66,12 @@ impl Filter {
         self.outputs
     }
 
-    /// The matrix that a filter with one tap and one group multiplies each pixel by.
-    fn pointwise(&self) -> Option<&Packed> {
+    /// The matrix that each pixel is multiplied by. Panics unless the filter has one tap and one group.
+    fn pointwise(&self) -> Panels<'_> {
         match &self.weights {
-            Weights::Groups(groups) if self.taps == 1 && groups.len() == 1 => groups.first(),
-            _ => None,
+            Weights::Groups(groups) if self.taps == 1 && groups.exact.len() == 1 => groups.exact[0].panels(),
+            _ => panic!("the filter is not pointwise"),
         }
-    }
-
-    /// Fills the dense `out` with the pointwise convolution of images whose channels are each multiplied by a gate.
-    ///
-    /// `gates` has a row for each image. Panics unless the filter has one tap and one group.
-    pub fn convolve_gated(&self, threads: Threads, input: Matrix, gates: Matrix, out: &mut [f32], epilogue: &Epilogue) {
-        let weights = self.pointwise().expect("only a pointwise filter can be gated");
-        let (pixels, channels) = (input.rows(), self.inputs);
-        assert!([input, gates].iter().all(|matrix| matrix.columns() == channels && matrix.strides()[1] == 1));
-        let grid = Grid::new(self.isa, threads, [pixels, channels, self.outputs], 1, true);
-        let output = Output::new(out, self.outputs, pixels, self.outputs, epilogue);
-        output.multiply(self.isa, &grid, &|_| weights.into(), &|_, rows, multiply| {
-            let (mut gated, area) = (Scratch::new(rows.len() * channels), pixels / gates.rows());
-            dispatch!(self.isa, s => for (row, to) in rows.clone().zip(gated.chunks_exact_mut(channels)) {
-                multiply_runs(s, input.row(row), gates.row(row / area), to);
-            });
-            multiply(Left::Matrix(Matrix::new(&gated, rows.len(), channels, channels)));
-        });
     }
 
     /// Writes each output pixel to a row of `out`; the rows start `out_stride` apart.
@@ -125,9 +98,9 @@ impl Filter {
             Weights::Depthwise(weights) => {
                 return weights.convolve(self.isa, threads, window, input, out, out_stride, epilogue);
             }
-            Weights::Groups(groups) => groups,
+            Weights::Groups(groups) => groups.for_input(self.isa, input),
         };
-        if let [weights] = &groups[..]
+        if let [weights] = groups
             && let Some(plan) = winograd::Plan::new(threads, window, weights.panels())
             && plan.convolve(input, out, out_stride, epilogue)
         {
@@ -149,16 +122,5 @@ impl Filter {
                 patches.with_table(group_input(group), rows, multiply);
             });
         }
-    }
-}
-
-#[inline(always)]
-fn multiply_runs<S: Simd>(s: S, a: &[f32], b: &[f32], out: &mut [f32]) {
-    let whole = out.len() / S::LANES * S::LANES;
-    for ((out, a), b) in out.chunks_exact_mut(S::LANES).zip(a.chunks_exact(S::LANES)).zip(b.chunks_exact(S::LANES)) {
-        (s.load(a) * s.load(b)).store(out);
-    }
-    if whole < out.len() {
-        (s.load_partial(&a[whole..]) * s.load_partial(&b[whole..])).store_partial(&mut out[whole..]);
     }
 }

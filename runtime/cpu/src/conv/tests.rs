@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::gemm::Activation;
 use crate::gemm::tests::{config, values};
+use crate::gemm::{Activation, Packed};
 use crate::window::Axis;
 
 fn axis(input: usize, kernel: usize, stride: usize, dilation: usize, padding: usize) -> Axis {
@@ -120,10 +120,10 @@ proptest! {
     fn a_bottleneck_equals_its_three_convolutions(
         (batch, axes) in (1..4usize, [any_axis(30), any_axis(30)]),
         [expands, projects] in any::<[bool; 2]>(),
-        (channels, threads) in (2..40usize, 1..3usize),
+        (channels, threads) in (2..170usize, 1..5usize),
     ) {
         let (window, threads) = (Window::new(batch, &axes), Threads::new(threads));
-        prop_assume!(Bottleneck::pays(threads, &window));
+        prop_assume!(window.output_pixels() > 0);
         let filter = |sizes: [usize; 3], groups| Filter::new(threads, &values(sizes.iter().product(), 1), sizes, groups, None);
         let filters = [filter([channels, 3, 1], 1), filter([channels, 1, window.taps()], channels), filter([5, channels, 1], 1)];
         let (bias, residual) = (values(channels, 2), values(window.output_pixels() * 5, 3));
@@ -144,11 +144,36 @@ proptest! {
             expected = out;
         }
 
-        let (expand, project) = (expands.then(|| stage(0)), projects.then(|| stage(2)));
+        let input = Matrix::new(&input, window.input_pixels(), inputs, inputs);
+        let bottleneck = Bottleneck { input, expand: expands.then(|| stage(0)), depthwise: stage(1), window: &window };
         let mut out = vec![0.0; expected.len()];
-        Bottleneck { expand, depthwise: stage(1), window: &window, project, residual }
-            .convolve(threads, Matrix::new(&input, window.input_pixels(), inputs, inputs), &mut out);
-        prop_assert!(out == expected);
+        if projects {
+            bottleneck.project(threads, &filters[2], &mut out, &Epilogue { residual, ..Epilogue::default() });
+        } else {
+            let (mut means, area) = (vec![0.0; batch * channels], window.output_pixels() / batch);
+            bottleneck.convolve(threads, &mut out, &mut means);
+            for (index, mean) in means.into_iter().enumerate() {
+                let values = expected[index / channels * area * channels + index % channels..].iter().step_by(channels);
+                prop_assert!((mean - values.take(area).sum::<f32>() / area as f32).abs() < 1e-4);
+            }
+        }
+        prop_assert!(out.iter().zip(&expected).all(|(got, expected)| (got - expected).abs() < 1e-3));
+    }
+
+    #[test]
+    fn gates_multiply_each_image_s_channels((batch, area, channels, threads) in (1..4usize, 1..400usize, 1..150usize, 1..5usize)) {
+        let (threads, pixels) = (Threads::new(threads), batch * area);
+        let (input, gates, residual) = (values(pixels * channels, 1), values(batch * channels, 2), values(pixels * 7, 3));
+        let gated: Vec<_> = (0..input.len()).map(|i| input[i] * gates[i / channels / area * channels + i % channels]).collect();
+        let [input, gates, gated] = [&input, &gates, &gated].map(|data| Matrix::new(data, data.len() / channels, channels, channels));
+        let epilogue = Epilogue { residual: Some(Matrix::new(&residual, pixels, 7, 7)), activation: Activation::RELU, ..Epilogue::default() };
+        for isa in Isa::supported() {
+            let filter = Filter::with(isa, threads, &values(7 * channels, 4), [7, channels, 1], 1, None);
+            let (mut out, mut expected) = (vec![0.0; pixels * 7], vec![0.0; pixels * 7]);
+            filter.convolve_gated(threads, input, gates, &mut out, &epilogue);
+            filter.convolve(threads, &Window::new(pixels, &[]), gated, &mut expected, 7, &epilogue);
+            prop_assert!(out == expected);
+        }
     }
 }
 
@@ -156,8 +181,11 @@ proptest! {
 fn winograd_equals_the_definition_and_keeps_an_infinity_in_its_place() {
     let flat = Window::new(1, &[axis(35, 3, 1, 1, 1), axis(30, 3, 1, 1, 2)]);
     let small = Window::new(2, &[axis(9, 3, 1, 1, 0), axis(8, 3, 1, 1, 1)]);
+    let few = Window::new(1, &[axis(8, 3, 1, 1, 1), axis(11, 3, 1, 1, 1)]);
     let deep = Window::new(1, &[axis(4, 3, 2, 1, 1), axis(7, 3, 1, 1, 1), axis(11, 3, 1, 1, 1)]);
-    for (window, [inputs, outputs], threads) in [(flat, [16, 32], 3), (small, [80, 144], 2), (deep, [48, 16], 1)] {
+    for (window, [inputs, outputs], threads) in
+        [(flat, [16, 32], 3), (small, [80, 144], 2), (few, [80, 96], 1), (deep, [48, 16], 1)]
+    {
         let depth = inputs * window.taps();
         let weights = Packed::new(Matrix::new(&vec![0.0; depth * outputs], depth, outputs, outputs));
         assert!(winograd::Plan::new(Threads::new(threads), &window, weights.panels()).is_some());
@@ -173,4 +201,10 @@ fn deep_filters_are_summed_in_several_passes() {
         let window = Window::new(1, &[axis(20, kernel, 1, 1, kernel / 2)]);
         Case { window, channels: [2, inputs, 19], gap: 0, transposed: false }.check(2, false);
     }
+}
+
+#[test]
+fn narrow_groups_keep_an_infinity_to_themselves() {
+    let window = Window::new(1, &[axis(9, 3, 1, 1, 1)]);
+    Case { window, channels: [8, 3, 2], gap: 0, transposed: false }.check(1, true);
 }

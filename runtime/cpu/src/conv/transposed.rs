@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use crate::Threads;
-use crate::gemm::{Epilogue, Matrix, Packed, add_to, extent, gemm};
-use crate::simd::Isa;
+use crate::gemm::{Epilogue, Matrix, Packed, extent, gemm};
+use crate::simd::{Floats, Isa, Simd, dispatch};
 use crate::window::{Axis, Window};
 
 const SUMS_PER_THREAD: usize = 1 << 13;
@@ -72,6 +72,7 @@ impl TransposedFilter {
         let out = &mut out[..extent([pixels, outputs], [out_stride, 1])];
         threads.for_rows(out, out_stride, SUMS_PER_THREAD.div_ceil(outputs), |first, out| {
             let (mut lines, mut lines_of) = (SmallVec::<[(usize, usize); 16]>::new(), None);
+            let mut starts = SmallVec::<[usize; 16]>::new();
             for (pixel, sums) in (first..).zip(out.chunks_mut(out_stride)) {
                 let (line, x, sums) = (pixel / width.input, pixel % width.input, &mut sums[..outputs]);
                 if lines_of.replace(line) != Some(line) {
@@ -82,22 +83,37 @@ impl TransposedFilter {
                         lines.extend(senders(height, y).map(|(j, y)| (i * height.kernel + j, first_line + y)));
                     }
                 }
-                sums.fill(0.0);
+                starts.clear();
                 for (tap, x) in senders(width, x) {
-                    for (kernel_line, line) in &lines {
-                        let start =
-                            (line * width.output + x) * stride + (kernel_line * width.kernel + tap) * group_outputs;
-                        for (group, sums) in sums.chunks_exact_mut(group_outputs).enumerate() {
-                            match sums {
-                                [sum] => *sum += products[start + group * columns],
-                                sums => add_to(isa, sums, &products[start + group * columns..]),
-                            }
-                        }
-                    }
+                    starts.extend(lines.iter().map(|(kernel_line, line)| {
+                        (line * width.output + x) * stride + (kernel_line * width.kernel + tap) * group_outputs
+                    }));
                 }
+                dispatch!(isa, s => for (group, sums) in sums.chunks_exact_mut(group_outputs).enumerate() {
+                    let bias = epilogue.bias.map_or(&[][..], |bias| &bias[group * group_outputs..]);
+                    sum_runs(s, bias, products.get(group * columns..).unwrap_or_default(), &starts, sums);
+                });
             }
-            epilogue.apply(isa, first, [out.len().div_ceil(out_stride), outputs], out, out_stride);
+            Epilogue { bias: None, ..*epilogue }.apply(
+                isa,
+                first,
+                [out.len().div_ceil(out_stride), outputs],
+                out,
+                out_stride,
+            );
         });
+    }
+}
+
+/// Writes the sum of the bias, which may be empty, and of the runs that lie at `starts` in `data`.
+#[inline(always)]
+fn sum_runs<S: Simd>(s: S, bias: &[f32], data: &[f32], starts: &[usize], sums: &mut [f32]) {
+    for (first, sums) in (0..).step_by(S::LANES).zip(sums.chunks_mut(S::LANES)) {
+        let mut total = if bias.is_empty() { s.zero() } else { s.load_partial(&bias[first..]) };
+        for start in starts {
+            total = total + s.load_partial(&data[start + first..]);
+        }
+        total.store_partial(sums);
     }
 }
 

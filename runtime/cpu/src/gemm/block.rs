@@ -5,14 +5,17 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr::null;
 
-use super::epilogue::add_to;
 use super::grid::{max_depth, part};
-use super::kernel::{MAX_ROWS, Tile, row_addresses, tile_heights};
+use super::kernel::{MAX_ROWS, Tiles, row_addresses};
 use super::matrix::extent;
+use super::pack::whole_vectors;
 use super::{Activation, Epilogue, Grid, Matrix, Panels, Right, panel_width};
 use crate::pool::Disjoint;
 use crate::scratch::Scratch;
 use crate::simd::{Isa, MAX_LANES};
+
+/// A larger output is unlikely to be in the second-level cache.
+const CACHED_FLOATS: usize = 32 << 10;
 
 /// Rows that each consist of `segments` runs of `len` floats, which may lie anywhere.
 pub struct Table<'a> {
@@ -32,17 +35,23 @@ impl<'a> Table<'a> {
     /// Adds the run at the start of `run`.
     #[inline(always)]
     pub fn push(&mut self, run: &'a [f32]) {
-        self.push_all(run, &[0]);
+        self.addresses[self.filled] = run[..self.zeros.len()].as_ptr().expose_provenance();
+        self.filled += 1;
     }
 
-    /// Adds the run at each of `offsets` in `data`.
+    /// Adds, `count` times, the run at each of `offsets` in `data`, which moves on by `step` each time.
     #[inline(always)]
-    pub fn push_all(&mut self, data: &'a [f32], offsets: &[usize]) {
-        let addresses = &mut self.addresses[self.filled..][..offsets.len()];
-        for (address, &offset) in addresses.iter_mut().zip(offsets) {
-            *address = data[offset..][..self.zeros.len()].as_ptr().expose_provenance();
+    pub fn push_all(&mut self, data: &'a [f32], offsets: &[usize], count: usize, step: usize) {
+        let reach = offsets.iter().max().map_or(0, |last| last + self.zeros.len());
+        assert!(extent([count, reach], [step, 1]) <= data.len());
+        let (start, addresses) =
+            (data.as_ptr().expose_provenance(), &mut self.addresses[self.filled..][..count * offsets.len()]);
+        for (index, offset) in offsets.iter().enumerate() {
+            for time in 0..count {
+                addresses[time * offsets.len() + index] = start + (offset + time * step) * size_of::<f32>();
+            }
         }
-        self.filled += offsets.len();
+        self.filled += addresses.len();
     }
 }
 
@@ -197,17 +206,16 @@ impl<'a> Output<'a> {
                 let end = columns.end.min(column + step);
                 let (b, ahead) = match right {
                     Right::Panels(panels) => {
-                        let next = match () {
-                            _ if end < columns.end => panels.panel(end).row_range(depth.clone()).data().as_ptr(),
-                            _ if !last => panels.panel(columns.start).data().as_ptr().wrapping_add(depth.end * step),
-                            _ if end < panels.columns() => panels.panel(end).data().as_ptr(),
-                            _ => null(),
+                        let next = if end < columns.end {
+                            panels.memory_from(depth.start, end)
+                        } else {
+                            panels.memory_from(depth.end, columns.start).or_else(|| panels.memory_from(0, end))
                         };
                         (panels.panel(column).row_range(depth.clone()), next)
                     }
                     Right::Matrix(matrix) => {
                         let piece = matrix.row_range(depth.clone()).column_range(column..end);
-                        (readable(isa, piece, rows, &mut storage), null())
+                        (readable(isa, piece, rows, &mut storage), None)
                     }
                 };
                 // SAFETY: the caller's promise.
@@ -218,7 +226,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// `b` holds the pass's rows of one panel, in whole vectors. `ahead` is the slice to be used next, or null.
+    /// `b` holds the pass's rows of one panel, in whole vectors. `ahead` is the slice to be used next.
     #[allow(clippy::too_many_arguments)]
     #[inline(always)]
     unsafe fn multiply_panel(
@@ -227,83 +235,48 @@ impl<'a> Output<'a> {
         left: Left,
         pass: &Pass,
         b: Matrix,
-        ahead: *const f32,
+        ahead: Option<&[f32]>,
         first_row: usize,
         columns: Range<usize>,
     ) {
-        let (rows, vectors, epilogue) = (left.shape()[0], b.columns() / isa.lanes(), self.epilogue);
-        assert!(b.columns() == columns.len().next_multiple_of(isa.lanes()) && b.columns() <= panel_width(isa));
-        let tiles = rows.div_ceil(MAX_ROWS);
+        let (rows, epilogue) = (left.shape()[0], self.epilogue);
+        assert!(b.columns() == whole_vectors(isa, columns.len()) && b.columns() <= panel_width(isa));
         let (clamp, activation) = if pass.last { epilogue.activation.split() } else { Default::default() };
-        let (bias, residual) = if pass.last { (epilogue.bias, epilogue.residual) } else { (None, None) };
-        // With one tile, the hardware's own prefetching follows the panel.
-        let ahead_step = if ahead.is_null() || tiles == 1 { 0 } else { (8 * b.columns()).div_ceil(tiles).min(64) };
-        let mut tile = Tile {
+        let residual = epilogue.residual.filter(|_| pass.last);
+        let c = self.data.as_ptr().wrapping_add(first_row * self.stride + columns.start);
+        let mut tiles = Tiles {
             segments: pass.segments.len(),
             offset: pass.within.start,
             len: pass.within.len(),
             accumulate: epilogue.accumulate || !pass.first,
-            bias: bias.map_or(null(), |bias| bias[columns.clone()].as_ptr()),
-            residual_stride: residual.map_or(0, |residual| residual.strides()[0]),
+            cold: self.rows * self.columns > CACHED_FLOATS,
+            bias: epilogue.bias.filter(|_| pass.first).map_or(null(), |bias| bias[columns.clone()].as_ptr()),
             clamp,
-            ahead: if ahead_step == 0 { b.data().as_ptr() } else { ahead },
-            ahead_step,
-            ..Tile::new(b, self.data.as_ptr(), self.stride)
+            ..Tiles::new(b, c, self.stride)
         };
-        let mut next = 0;
-        for height in tile_heights(rows) {
-            let (row, addresses);
-            row = first_row + next;
-            match left {
-                Left::Matrix(a) => {
-                    addresses = row_addresses(a, next);
-                    tile.a = addresses.as_ptr();
-                }
-                Left::Table(table) => {
-                    tile.a = table.addresses[next * table.segments + pass.segments.start..].as_ptr();
-                    (tile.a_stride, tile.zeros) = (table.segments, table.zeros.as_ptr().addr());
-                }
-            }
-            tile.c = self.data.as_ptr().wrapping_add(row * self.stride + columns.start);
-            tile.residual = residual
-                .map_or(null(), |residual| residual.data()[row * tile.residual_stride + columns.start..].as_ptr());
-            // SAFETY: `left` and `b` hold the pass's depth for these rows and vectors, and the output and its addends
-            // cover these rows and columns. A tile whose last vector would reach past them is not stored directly.
-            unsafe {
-                if b.columns() == columns.len() {
-                    tile.run(isa, height, vectors);
-                    self.activate(isa, activation, row..row + height, columns.clone());
-                } else {
-                    self.multiply_edge(isa, &tile, pass.last, row..row + height, columns.clone());
-                }
-            }
-            tile.ahead = tile.ahead.wrapping_byte_add(ahead_step * b.rows() / 2);
-            next += height;
+        if let Some(residual) = residual {
+            let from = &residual.row_range(first_row..first_row + rows).data()[columns.start..];
+            (tiles.residual, tiles.residual_stride) = (from.as_ptr(), residual.strides()[0]);
         }
-    }
-
-    /// A tile that does not fill its last vector.
-    #[inline(never)]
-    unsafe fn multiply_edge(&self, isa: Isa, tile: &Tile, last: bool, rows: Range<usize>, columns: Range<usize>) {
-        const WIDTH: usize = 4 * MAX_LANES;
-        let mut sums = [[0.0; WIDTH]; MAX_ROWS];
-        // SAFETY: `sums` holds the largest tile, and the caller vouches for the rest.
+        // With one tile, the hardware's own prefetching follows the panel.
+        if let Some(ahead) = ahead.filter(|_| rows > MAX_ROWS) {
+            tiles.fetch(ahead.as_ptr(), b.rows() * b.strides()[0], rows);
+        }
+        let addresses;
+        match left {
+            Left::Matrix(a) => {
+                addresses = row_addresses(a);
+                (tiles.a, tiles.row_offset) = (addresses.as_ptr(), a.strides()[0]);
+            }
+            Left::Table(table) => {
+                (tiles.a, tiles.zeros) = (table.addresses[pass.segments.start..].as_ptr(), table.zeros.as_ptr().addr());
+                (tiles.a_stride, tiles.row_entries) = (table.segments, table.segments);
+            }
+        }
+        // SAFETY: `left` and `b` hold the pass's depth for these rows and columns, which the output and its addends cover.
         unsafe {
-            tile.plain(sums.as_mut_ptr().cast(), WIDTH).run(isa, rows.len(), columns.len().div_ceil(isa.lanes()));
-            for (row, sums) in rows.clone().zip(&sums) {
-                let out = self.run(row, columns.clone());
-                if tile.accumulate {
-                    add_to(isa, out, sums)
-                } else {
-                    out.copy_from_slice(&sums[..out.len()])
-                }
-                if last {
-                    self.epilogue.add(isa, [row, columns.start], out);
-                }
-            }
-            if last {
-                self.activate(isa, self.epilogue.activation, rows, columns);
-            }
+            tiles.run(isa, rows, columns.len());
+            self.activate(isa, activation, first_row..first_row + rows, columns);
         }
     }
 }

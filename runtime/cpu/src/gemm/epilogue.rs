@@ -136,6 +136,11 @@ impl Epilogue<'_> {
         assert!(self.residual.is_none_or(fits), "the residual has the wrong size or layout");
     }
 
+    /// The same for an output of just these rows. It must have no `finish`.
+    pub(crate) fn for_rows(&self, rows: std::ops::Range<usize>) -> Self {
+        Self { residual: self.residual.map(|residual| residual.row_range(rows)), ..*self }
+    }
+
     /// Whether it leaves sums as they are.
     pub(crate) fn is_empty(&self) -> bool {
         self.bias.is_none()

@@ -3,6 +3,8 @@
 //! Its columns are cut into panels as wide as the kernel's tile, each stored row by row. The last panel is only as many
 //! vectors wide as it needs, and zeros fill its last vector.
 
+use std::ops::Range;
+
 use super::Matrix;
 use super::matrix::COPIES_PER_THREAD;
 use crate::Threads;
@@ -25,6 +27,9 @@ pub(crate) fn panel_width(isa: Isa) -> usize {
 pub struct Panels<'a> {
     isa: Isa,
     data: &'a [f32],
+    /// The depth and the columns of the whole matrix, of which this may be a part.
+    whole: [usize; 2],
+    origin: [usize; 2],
     depth: usize,
     columns: usize,
 }
@@ -60,8 +65,21 @@ impl<'a> Panels<'a> {
 
     /// Views memory that already has this layout.
     #[inline]
-    pub(crate) fn from_packed(isa: Isa, data: &'a [f32], depth: usize, columns: usize) -> Self {
-        Self { isa, data: &data[..depth * columns.next_multiple_of(isa.lanes())], depth, columns }
+    fn from_packed(isa: Isa, data: &'a [f32], depth: usize, columns: usize) -> Self {
+        Self { isa, data, whole: [depth, columns], origin: [0, 0], depth, columns }
+    }
+
+    pub(crate) fn row_range(self, rows: Range<usize>) -> Self {
+        assert!(rows.end <= self.depth);
+        Self { origin: [self.origin[0] + rows.start, self.origin[1]], depth: rows.len(), ..self }
+    }
+
+    /// The columns must start a panel, or else start a vector and lie in one panel.
+    pub(crate) fn column_range(self, columns: Range<usize>) -> Self {
+        let (first, step) = (self.origin[1] + columns.start, panel_width(self.isa));
+        assert!(columns.end <= self.columns && first.is_multiple_of(self.isa.lanes()));
+        assert!(first.is_multiple_of(step) || first % step + columns.len() <= step);
+        Self { origin: [self.origin[0], first], columns: columns.len(), ..self }
     }
 
     pub fn depth(&self) -> usize {
@@ -79,9 +97,31 @@ impl<'a> Panels<'a> {
     /// The panel whose first column is `first`, with its padding.
     #[inline]
     pub(crate) fn panel(&self, first: usize) -> Matrix<'a> {
-        let width = panel_width(self.isa).min((self.columns - first).next_multiple_of(self.isa.lanes()));
-        Matrix::new(&self.data[first * self.depth..], self.depth, width, width)
+        let (start, stride) = self.place(self.origin[0], self.origin[1] + first);
+        let width = stride.min(whole_vectors(self.isa, self.columns - first));
+        Matrix::new(&self.data[start..], self.depth, width, stride)
     }
+
+    /// The memory from an element on, if the whole matrix has that element. It may lie beyond this part.
+    #[inline]
+    pub(crate) fn memory_from(&self, row: usize, column: usize) -> Option<&'a [f32]> {
+        let (row, column) = (self.origin[0] + row, self.origin[1] + column);
+        (row < self.whole[0] && column < self.whole[1]).then(|| &self.data[self.place(row, column).0..])
+    }
+
+    /// Where an element of the whole matrix lies, and how wide its panel is.
+    #[inline]
+    fn place(&self, row: usize, column: usize) -> (usize, usize) {
+        let within = column & (panel_width(self.isa) - 1);
+        let width = panel_width(self.isa).min(whole_vectors(self.isa, self.whole[1] - (column - within)));
+        ((column - within) * self.whole[0] + row * width + within, width)
+    }
+}
+
+/// Rounds up to a multiple of the lanes, with no division.
+#[inline]
+pub(super) fn whole_vectors(isa: Isa, columns: usize) -> usize {
+    (columns + isa.lanes() - 1) & !(isa.lanes() - 1)
 }
 
 #[inline(always)]

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use unjit_cpu::conv::Stage;
 use unjit_graph::ValueId;
-use unjit_graph::ops::ElementwiseOp;
+use unjit_graph::ops::{ContainerOp, ElementwiseOp, PoolOp, ReduceOp};
 
 use super::{Kind, Layer, Replay, float32, host};
 use crate::fuse::{At, Editor};
 use crate::host::dense::{image, pixels};
 use crate::ir::{Fused, Op};
 use crate::ops::Args;
-use crate::{Buffer, Context, Result, Tensor, Value};
+use crate::{Buffer, Context, Ints, Result, Tensor, Value, wrap_dims};
 
 impl Layer {
     /// The convolution at a node, if its result may be channels-last.
@@ -53,22 +53,54 @@ fn projection_of(e: &Editor, value: ValueId) -> Option<(At, Arc<Layer>)> {
 struct Bottleneck {
     expand: Option<Arc<Layer>>,
     depthwise: Arc<Layer>,
-    project: Option<Arc<Layer>>,
+    ending: Ending,
     replay: Replay,
+}
+
+enum Ending {
+    Image,
+    Projection(Arc<Layer>),
+    /// It gives a pair: the image, and its average pixel, which this node computes from it.
+    Squeeze(Replay),
+}
+
+/// The node that averages all the pixels of a 2-D image and keeps their dimensions.
+fn squeeze_of(e: &Editor, value: ValueId) -> Option<At> {
+    let ints = |id| e.get::<Ints>(id).unwrap_or_default();
+    let squeezes = |&at: &At| {
+        let pools = e
+            .inputs_of(at, PoolOp::AdaptiveAverage)
+            .is_some_and(|[_, rank, sizes]| e.get(rank) == Some(2i64) && matches!(ints(sizes)[..], [1] | [1, 1]));
+        let averages = e.inputs_of(at, ReduceOp::Mean).is_some_and(|[_, dims, keep, dtype]| {
+            let over_pixels = wrap_dims(&ints(dims), 4).is_ok_and(|dims| matches!(dims[..], [2, 3] | [3, 2]));
+            over_pixels && e.get(keep) == Some(true) && e.constant(dtype).is_some_and(Value::is_none)
+        });
+        (pools || averages) && !e.is_observed(e.output(at))
+    };
+    e.users(value).iter().copied().find(squeezes)
 }
 
 pub(in crate::fuse) fn fuse_bottleneck(e: &mut Editor, at: At) -> Result<()> {
     let plain = |at: At| Layer::free_at(e, at).filter(|layer| !layer.has_residual && layer.weight.rank() == 4);
     let Some(depthwise) = plain(at).filter(|layer| layer.is_depthwise()) else { return Ok(()) };
-    let expanded = e.node(at).inputs[0];
+    let (expanded, filtered) = (e.node(at).inputs[0], e.output(at));
     let before = e.producer(expanded).filter(|_| e.use_count(expanded) == 1);
     let (before, expand) = before.and_then(|at| Some((at, plain(at).filter(|layer| layer.is_pointwise())?))).unzip();
-    let (after, project) = projection_of(e, e.output(at)).unzip();
+    let (after, project) = projection_of(e, filtered).unzip();
+    let squeeze = squeeze_of(e, filtered).and_then(|at| Some((at, Replay::record(e, &[at], &[filtered])?)));
     let (first, last) = (before.unwrap_or(at), after.unwrap_or(at));
     let inputs = [&e.node(first).inputs[..1], &e.node(last).inputs[1..]].concat();
     let nodes: Vec<_> = [before, Some(at), after].into_iter().flatten().collect();
-    if let Some(replay) = Replay::record(e, &nodes, &inputs).filter(|_| nodes.len() > 1) {
-        e.replace(last, Op::Fused(Arc::new(Bottleneck { expand, depthwise, project, replay })), inputs);
+    let Some(replay) = Replay::record(e, &nodes, &inputs) else { return Ok(()) };
+    let step = |ending| Op::Fused(Arc::new(Bottleneck { expand, depthwise, ending, replay }));
+    if let Some((squeezed, squeeze)) = squeeze {
+        let pair = e.insert(at, step(Ending::Squeeze(squeeze)), inputs);
+        for (index, item) in [(0i64, at), (1, squeezed)] {
+            let index = e.add_constant(index);
+            e.replace(item, ContainerOp::GetItem.into(), vec![pair, index]);
+        }
+    } else if nodes.len() > 1 {
+        e.replace(last, step(project.map_or(Ending::Image, Ending::Projection)), inputs);
         e.attribute_to(last, at);
     }
     Ok(())
@@ -76,10 +108,11 @@ pub(in crate::fuse) fn fuse_bottleneck(e: &mut Editor, at: At) -> Result<()> {
 
 impl Bottleneck {
     fn layers(&self) -> impl Iterator<Item = &Layer> {
-        [self.expand.as_deref(), Some(&*self.depthwise), self.project.as_deref()].into_iter().flatten()
+        let project = if let Ending::Projection(layer) = &self.ending { Some(&**layer) } else { None };
+        [self.expand.as_deref(), Some(&*self.depthwise), project].into_iter().flatten()
     }
 
-    fn run_in_bands(&self, cx: &Context, values: &[&Value]) -> Result<Option<Tensor>> {
+    fn run_in_pieces(&self, cx: &Context, values: &[&Value]) -> Result<Option<Value>> {
         let Some(x) = float32(values[0]).filter(|x| x.numel() > 0) else { return Ok(None) };
         let (mut sizes, mut window, mut flops) = (crate::Dims::from_slice(x.sizes()), None, 0usize);
         for layer in self.layers() {
@@ -88,27 +121,43 @@ impl Bottleneck {
             (flops, sizes) = (flops.saturating_add(shape.flops(layer.weight.numel())), shape.sizes);
         }
         let (host, residual) = (host(cx), self.depthwise.residual(values, &sizes));
-        let pays = |window: &_| {
-            unjit_cpu::conv::Bottleneck::pays(cx.threads, window) && residual.is_some() == (values.len() > 1)
-        };
-        let Some(window) = window.filter(pays) else { return Ok(None) };
+        let Some(window) = &window.filter(|_| residual.is_some() == (values.len() > 1)) else { return Ok(None) };
 
         let (x, residual) = (host.as_pixels(x)?, residual.map(|residual| host.as_pixels(residual)).transpose()?);
         let Some(input) = pixels(&x) else { return Ok(None) };
-        let [expand, project] =
-            [&self.expand, &self.project].map(|layer| layer.as_ref().map(|layer| layer.stage(cx)).transpose());
-        let (depthwise, residual, mut out) =
-            (self.depthwise.stage(cx)?, residual.as_ref().and_then(pixels), Buffer::new(&sizes)?);
-        unjit_cpu::conv::Bottleneck { expand: expand?, depthwise, window: &window, project: project?, residual }
-            .convolve(cx.threads, input, &mut out);
+        let (expand, depthwise) =
+            (self.expand.as_ref().map(|layer| layer.stage(cx)).transpose()?, self.depthwise.stage(cx)?);
+        let (kernel, mut out) =
+            (unjit_cpu::conv::Bottleneck { input, expand, depthwise, window }, Buffer::new(&sizes)?);
         cx.count_flops(flops);
-        image(out, &sizes).map(Some)
+        match &self.ending {
+            Ending::Image => kernel.convolve(cx.threads, &mut out, &mut []),
+            Ending::Projection(layer) => {
+                kernel.project(
+                    cx.threads,
+                    layer.filter(cx)?,
+                    &mut out,
+                    &layer.epilogue(residual.as_ref().and_then(pixels)),
+                );
+            }
+            Ending::Squeeze(_) => {
+                let mut means = Buffer::new(&sizes[..2])?;
+                kernel.convolve(cx.threads, &mut out, &mut means);
+                return Ok(Some((image(out, &sizes)?, image(means, &[sizes[0], sizes[1], 1, 1])?).into()));
+            }
+        }
+        Ok(Some(image(out, &sizes)?.into()))
     }
 }
 
 impl Fused for Bottleneck {
     fn run(&self, cx: &Context, args: Args) -> Result<Value> {
-        self.run_in_bands(cx, args.values)?.map_or_else(|| self.replay.run(cx, args.values), |result| Ok(result.into()))
+        if let Some(result) = self.run_in_pieces(cx, args.values)? {
+            return Ok(result);
+        }
+        let result = self.replay.run(cx, args.values)?;
+        let Ending::Squeeze(squeeze) = &self.ending else { return Ok(result) };
+        squeeze.run(cx, &[&result]).map(|means| (result, means).into())
     }
 
     fn changes_layout(&self) -> bool {
@@ -118,7 +167,8 @@ impl Fused for Bottleneck {
 
 impl fmt::Display for Bottleneck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "bottleneck({})", self.layers().map(Layer::to_string).collect::<Vec<_>>().join(", "))
+        let squeeze = matches!(self.ending, Ending::Squeeze(_)).then(|| "mean".to_owned());
+        write!(f, "bottleneck({})", self.layers().map(Layer::to_string).chain(squeeze).collect::<Vec<_>>().join(", "))
     }
 }
 

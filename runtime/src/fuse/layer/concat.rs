@@ -64,7 +64,9 @@ impl Concat {
         let (mut out, mut first) = (Buffer::new(&sizes)?, 0);
         for (x, channels, convolution) in parts {
             match convolution {
-                Some((layer, shape)) => layer.convolve_into(cx, x, None, &shape, &mut out[first..], sizes[1])?,
+                Some((layer, shape)) => {
+                    layer.convolve_into(cx, x, &layer.epilogue(None), &shape, &mut out[first..], sizes[1])?
+                }
                 None => {
                     let x = host(cx).as_pixels(x)?;
                     let Some(part) = pixels(&x) else { return Ok(None) };

@@ -5,6 +5,7 @@
 mod blocks;
 mod chain;
 mod concat;
+mod mapped;
 mod pooling;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use super::replay::Replay;
 pub(super) use blocks::{fuse_bottleneck, fuse_gate};
 pub(super) use chain::{fuse_layer, read_rank_upstream};
 pub(super) use concat::fuse_concat;
+pub(super) use mapped::fuse_map_epilogue;
 pub(super) use pooling::free_pool_layout;
 use unjit_cpu::conv::Filter;
 use unjit_cpu::gemm::{Activation, Epilogue, Matrix, Packed, gemm};
@@ -147,16 +149,14 @@ impl Layer {
         &self,
         cx: &Context,
         x: &Tensor,
-        residual: Option<&Tensor>,
+        epilogue: &Epilogue,
         shape: &ConvShape,
         out: &mut [f32],
         stride: usize,
     ) -> Result<()> {
         let host = host(cx);
-        let residual = residual.map(|residual| host.as_pixels(residual)).transpose()?;
-        let epilogue = self.epilogue(residual.as_ref().and_then(pixels));
         cx.count_flops(shape.flops(self.weight.numel()));
-        self.conv_weights(cx)?.convolve(&host, &host.as_pixels(x)?, shape, out, stride, &epilogue)
+        self.conv_weights(cx)?.convolve(&host, &host.as_pixels(x)?, shape, out, stride, epilogue)
     }
 
     fn convolve(&self, cx: &Context, values: &[&Value], x: &Tensor) -> Result<Value> {
@@ -167,7 +167,15 @@ impl Layer {
         let Some(shape) = self.shape(batch.sizes()).filter(|_| pays) else { return self.replay.run(cx, values) };
         let (residual, mut out) =
             (self.residual(values, &shape.sizes).filter(|_| !unbatched), Buffer::new(&shape.sizes)?);
-        self.convolve_into(cx, batch, residual, &shape, &mut out, shape.sizes[1])?;
+        let residual = residual.map(|residual| host(cx).as_pixels(residual)).transpose()?;
+        self.convolve_into(
+            cx,
+            batch,
+            &self.epilogue(residual.as_ref().and_then(pixels)),
+            &shape,
+            &mut out,
+            shape.sizes[1],
+        )?;
         let mut result = image(out, &shape.sizes)?;
         if unbatched {
             result = result.select(0, 0)?;

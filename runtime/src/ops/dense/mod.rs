@@ -122,6 +122,9 @@ fn batch_norm(
     variance: &Tensor,
     eps: f64,
 ) -> Result<Tensor> {
+    if x.numel() == 0 {
+        return Ok(x.clone());
+    }
     ensure!(x.dtype().is_float() && x.rank() >= 2, "batch norm needs floats in two dimensions or more, not {x:?}");
     ensure!(x.sizes()[1] == mean.numel(), "{x:?} does not have the batch norm's {} channels", mean.numel());
     let [scale, shift] = cx.batch_norm_terms([weight, bias], [mean, variance], eps, x.dtype().promote(DType::F32))?;

@@ -4,6 +4,7 @@
 //! takes little longer than reading them from memory would, and costs neither memory nor time at loading.
 #![allow(unsafe_code)]
 
+mod few;
 mod stages;
 mod transforms;
 
@@ -142,11 +143,13 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The plain weights of one of a slice's nine taps.
-    fn tap_weights(&self, column: usize, slice: &Slice, tap: usize) -> &'a [f32] {
+    /// The plain weights of a slice's nine taps, in the panel that starts at `column`.
+    fn taps(&self, column: usize, slice: &Slice) -> [&'a [f32]; 9] {
         let panel = self.weights.panel(column);
-        let first = (slice.tap * 9 + tap) * self.channels + slice.channels.start;
-        &panel.data()[first * panel.columns()..][..slice.channels.len() * panel.columns()]
+        std::array::from_fn(|tap| {
+            let first = (slice.tap * 9 + tap) * self.channels + slice.channels.start;
+            &panel.data()[first * panel.columns()..][..slice.channels.len() * panel.columns()]
+        })
     }
 
     /// # Safety
@@ -160,10 +163,13 @@ impl<'a> Plan<'a> {
     ) -> bool {
         let (isa, count, step) = (self.weights.isa(), tiles.len(), panel_width(self.weights.isa()));
         // Each point has a matrix of its own. A line between them keeps the points out of one another's cache sets.
+        let is_few = count <= few::MAX_TILES;
         let [input_stride, weight_stride, sum_stride] =
-            [count * SLICE, SLICE * step, count * step].map(|len| len + MAX_LANES);
+            [count * SLICE, SLICE * step, count.next_multiple_of(few::GROUP) * step].map(|len| len + MAX_LANES);
+        let input_stride = if is_few { few::INPUT_STRIDE } else { input_stride };
         let mut inputs = Scratch::new(self.slices().count() * POINTS * input_stride);
-        let (mut weights, mut sums) = (Scratch::new(POINTS * weight_stride), Scratch::new(POINTS * sum_stride));
+        let mut weights = Scratch::new(if is_few { 0 } else { POINTS * weight_stride });
+        let mut sums = Scratch::new(POINTS * sum_stride);
         let places: smallvec::SmallVec<[Place; MAX_TILES]> = tiles.map(|tile| self.place(tile)).collect();
 
         let mut finite = true;
@@ -181,18 +187,24 @@ impl<'a> Plan<'a> {
                 if column == columns.start {
                     dispatch!(isa, s => stages::transform_inputs(s, self.window, input, &places, &slice, inputs, input_stride));
                 }
-                let taps = std::array::from_fn(|tap| self.tap_weights(column, &slice, tap));
+                let (taps, accumulate) = (self.taps(column, &slice), index > 0);
                 let next = following.next().filter(|next| next.0 < columns.end);
+                let ahead = next.map_or(taps, |(column, slice)| self.taps(column, &slice));
+                if is_few {
+                    let groups = count.div_ceil(few::GROUP);
+                    let mut products =
+                        few::Products { inputs, groups, taps, width, ahead, sums: &mut sums, sum_stride, accumulate };
+                    dispatch!(isa, s => products.multiply(s));
+                    continue;
+                }
                 dispatch!(isa, s => stages::transform_weights(s, taps, &mut weights, weight_stride));
                 for point in 0..POINTS {
-                    // Each product fetches a quarter of one of the next slice's taps.
-                    let ahead = next.as_ref().map_or(&[][..], |(column, slice)| {
-                        let tap = self.tap_weights(*column, slice, point / 4);
-                        &tap[tap.len() / 4 * (point % 4)..][..tap.len() / 4]
-                    });
-                    let a = Matrix::new(&inputs[point * input_stride..], count, depth, depth);
+                    // Each product fetches a quarter of one of the next taps.
+                    let quarter = ahead[0].len() / 4;
+                    let ahead = &ahead[point / 4][point % 4 * quarter..][..quarter];
+                    let a = Matrix::new(&inputs[point * input_stride..], count, depth, SLICE);
                     let b = Matrix::new(&weights[point * weight_stride..], depth, width, width);
-                    multiply_in_cache(isa, a, b, &mut sums[point * sum_stride..], index > 0, ahead);
+                    multiply_in_cache(isa, a, b, &mut sums[point * sum_stride..], accumulate, ahead);
                 }
             }
             // SAFETY: the caller's promise.

@@ -1,4 +1,4 @@
-//! The transforms of inputs, weights and sums. Each of the 36 points has a dense matrix, `stride` floats after the last.
+//! The transforms of inputs, weights and sums. Each of the 36 points has a matrix, `stride` floats after the last.
 #![allow(unsafe_code)]
 // Indices that the compiler unrolls are what keeps the vectors in registers.
 #![allow(clippy::needless_range_loop)]
@@ -14,7 +14,7 @@ use crate::window::Window;
 
 static ZEROS: [f32; SLICE] = [0.0; SLICE];
 
-/// Gives each point a row for each tile, and a column for each of the slice's channels.
+/// Gives each point a row for each tile, `SLICE` floats apart, and a column for each of the slice's channels.
 #[inline(always)]
 pub fn transform_inputs<S: Simd>(
     s: S,
@@ -27,7 +27,7 @@ pub fn transform_inputs<S: Simd>(
 ) {
     let ([depth, height, width], len) = (window.axes, slice.channels.len());
     assert!(
-        len <= SLICE && len.is_multiple_of(S::LANES) && places.len() * len <= stride && POINTS * stride <= out.len()
+        len <= SLICE && len.is_multiple_of(S::LANES) && places.len() * SLICE <= stride && POINTS * stride <= out.len()
     );
     assert!(slice.channels.end <= input.columns() && input.rows() == window.input_pixels() && input.strides()[1] == 1);
     for (tile, place) in places.iter().enumerate() {
@@ -56,7 +56,7 @@ pub fn transform_inputs<S: Simd>(
                 }
                 columns[j] = transforms::inputs(s, columns[j]);
             }
-            let mut to = out.as_mut_ptr().wrapping_add(tile * len + channel);
+            let mut to = out.as_mut_ptr().wrapping_add(tile * SLICE + channel);
             for i in 0..PATCH {
                 for vector in transforms::inputs(s, across(&columns, i)) {
                     // SAFETY: `out` was checked to hold every point's matrix.
