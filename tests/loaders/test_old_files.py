@@ -27,6 +27,7 @@ WHOLE = torch.tensor([7, -7])
         ("full([2], 7, dtype=4)", 4, WHOLE, torch.tensor([7, 7])),
         ("linspace(0, 1)", 7, WHOLE, torch.linspace(0, 1, 100)),
         ("logspace(0, 1, None, 2.)", 8, WHOLE, torch.logspace(0, 1, 100, 2.0)),
+        ("_cast_Short(x, False)", 1, WHOLE / 2, torch.tensor([3, -3], dtype=torch.int16)),
         ("gelu(x)", 9, WHOLE / 7, torch.nn.functional.gelu(WHOLE / 7)),
     ],
 )
@@ -83,4 +84,4 @@ def test_a_layer_packed_for_mobile():
 def test_a_table_of_4_bits_which_torch_saves_but_cannot_load():
     table = embedding_bag(quantization.float_qparams_weight_only_qconfig_4bit)
     arguments = torch.tensor([3, 0, 1]), torch.tensor([0, 2, 3])
-    assert_same(unjit.load(saved(table), loader="native")(*arguments), table(*arguments), tol=1e-3)
+    assert_same(unjit.load(saved(table, arguments), loader="native")(*arguments), table(*arguments), tol=1e-3)

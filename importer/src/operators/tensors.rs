@@ -99,6 +99,11 @@ pub(super) fn register(t: &mut Table) {
         to(b, b.arg_or("dtype", ()))
     });
     t.row("to.other type_as", |b| to(b, b.arg("other").apply(TensorOp::DType)));
+    // What `x.long()` and its like were saved as, up to torch 1.4.
+    let casts = [DType::U8, DType::I8, DType::I16, DType::I32, DType::I64, DType::F16, DType::F32, DType::F64];
+    for (name, dtype) in "Byte Char Short Int Long Half Float Double".split(' ').zip(casts) {
+        t.row(&format!("_cast_{name}"), move |b| to(b, b.constant(dtype)));
+    }
     t.row("cpu cuda pin_memory lift_fresh resolve_conj resolve_neg detach_ requires_grad_", |b| b.at(0));
 
     t.row("copy_ copy_.{Tensor,int,float} fill_.{Scalar,Tensor}", |b| write(b.at(0), b.at(1)));
