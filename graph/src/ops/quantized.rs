@@ -11,8 +11,8 @@ family! {
         Dequantize = dequantize(x),
         /// `integer * scale - zero_point * scale` by a fused multiply-add, as inside PyTorch's activations.
         DequantizeFused = dequantize_fused(x),
-        /// The rows of a matrix at `indices`, dequantized.
-        DequantizeRows = dequantize_rows(x, indices),
+        /// The rows of a matrix at `indices`, dequantized. If `half`, each row's scale and offset are rounded to float16.
+        DequantizeRows = dequantize_rows(x, indices, half),
         Integers = integers(x),
         FromIntegers = from_integers(x, scale, zero_point, axis),
         /// The tuple `(scale, zero_point, axis)`. It fails unless `per_channel` says how `x` is quantized.

@@ -191,8 +191,9 @@ fn register_through_floats(t: &mut Table) {
         )
     });
     t.row("quantized::dropout", |b| {
-        b.ignore("p");
-        to_output(b, real(b))
+        // PyTorch returns the input as it is.
+        b.ignore("p output_scale output_zero_point");
+        b.at(0).op(TensorOp::Clone, ())
     });
     t.row("quantized::softmax", |b| to_output(b, b.call("softmax.int", (real(b), b.arg("dim")))));
     t.row("quantized::layer_norm", |b| {

@@ -188,12 +188,13 @@ fn unpack_rows<'b>(b: &'b Builder, rows: Var<'b>, bits: i64) -> Var<'b> {
 }
 
 fn register_embedding(t: &mut Table) {
+    fn rows<'b>(b: &'b Builder, indices: Var<'b>) -> Var<'b> {
+        b.at(0).item(0).op(DequantizeRows, (indices, b.schema.name.ends_with("4bit")))
+    }
     t.row("quantized::embedding_bag_prepack", |b| b.tuple(b.at(0)));
     t.row("quantized::embedding_bag_unpack", |b| b.at(0).item(0));
-    t.row("quantized::embedding_byte quantized::embedding_4bit", |b| b.at(0).item(0).op(DequantizeRows, b.at(1)));
-    t.row("quantized::embedding_bag_byte quantized::embedding_bag_4bit", |b| {
-        sum_bags(b, |indices| b.at(0).item(0).op(DequantizeRows, indices))
-    });
+    t.row("quantized::embedding_byte quantized::embedding_4bit", |b| rows(b, b.at(1)));
+    t.row("quantized::embedding_bag_byte quantized::embedding_bag_4bit", |b| sum_bags(b, |indices| rows(b, indices)));
     for (width, bits) in [("byte", 8), ("4bit", 4), ("2bit", 2)] {
         t.row(&format!("quantized::embedding_bag_{width}_unpack"), move |b| unpack_rows(b, b.at(0), bits));
         t.row(&format!("quantized::embedding_bag_{width}_rowwise_offsets"), move |b| {
@@ -203,19 +204,25 @@ fn register_embedding(t: &mut Table) {
 }
 
 /// The state of a cell object whose input and hidden weights are packed as linear layers.
-fn cell_parameters<'b>(b: &'b Builder, kind: &str) -> Var<'b> {
+fn cell_parameters<'b>(b: &'b Builder, kind: &str, reduce_range: bool) -> Var<'b> {
     // The linear layers hold these too.
     b.ignore("b_ih b_hh bias_ih bias_hh");
     let nothing = b.tuple(Vec::new());
-    b.tuple((kind, nothing, nothing, b.tuple(b.arg_or("reduce_range", false)), b.tuple(&b.args::<2>("w_ih w_hh")[..])))
+    b.tuple((
+        kind,
+        nothing,
+        nothing,
+        b.tuple(b.arg_or("reduce_range", reduce_range)),
+        b.tuple(&b.args::<2>("w_ih w_hh")[..]),
+    ))
 }
 
 fn register_recurrent(t: &mut Table) {
-    t.row("quantized::make_quantized_cell_params_dynamic", |b| cell_parameters(b, "quantized_dynamic"));
-    t.row("quantized::make_quantized_cell_params_fp16", |b| cell_parameters(b, "quantized_fp16"));
+    t.row("quantized::make_quantized_cell_params_dynamic", |b| cell_parameters(b, "quantized_dynamic", false));
+    t.row("quantized::make_quantized_cell_params_fp16", |b| cell_parameters(b, "quantized_fp16", false));
     for (name, cell) in [("lstm", "lstm"), ("gru", "gru"), ("rnn_tanh", "tanh"), ("rnn_relu", "relu")] {
         t.row(&format!("quantized::quantized_{name}_cell_dynamic"), move |b| {
-            b.op(Cell, (cell, b.arg("input"), b.arg("hx"), cell_parameters(b, "quantized_dynamic")))
+            b.op(Cell, (cell, b.arg("input"), b.arg("hx"), cell_parameters(b, "quantized_dynamic", true)))
         });
     }
     for cell in ["lstm", "gru"] {

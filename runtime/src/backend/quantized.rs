@@ -1,5 +1,5 @@
 use unjit_cpu::pooling::Pooling;
-use unjit_cpu::quantized::{self, Affine, Convolution};
+use unjit_cpu::quantized::{self, Affine, Blend, Convolution};
 
 use crate::{Result, Tensor};
 
@@ -32,7 +32,7 @@ pub(crate) trait QuantizedKernels {
     /// The second operand has the layout of the first, or of a stretch of it that repeats.
     fn combine(&self, op: ByteArithmetic, operands: [(&Tensor, Affine); 2], to: Affine, relu: bool) -> Result<Tensor>;
 
-    /// The input and the result, which has these sizes, are channels-last batches.
+    /// The result, which has these sizes, is a channels-last batch. The input is any dense one.
     fn convolve_bytes(
         &self,
         x: (&Tensor, Affine),
@@ -40,6 +40,9 @@ pub(crate) trait QuantizedKernels {
         sizes: &[usize],
         to: Requantization,
     ) -> Result<Tensor>;
+
+    /// The input and the result are channels-last batches of images.
+    fn resize_bytes(&self, x: (&Tensor, Affine), blends: [&[Blend]; 2], fused: bool) -> Result<Tensor>;
 
     /// The input and the result are channels-last batches.
     fn pool_bytes(

@@ -1,8 +1,10 @@
 //! Packs constant quantized weights once, and turns float activations between quantized tensors into tables.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use unjit_graph::ops::QuantizedOp;
 use unjit_graph::{DType, Primitive, ValueId};
 
@@ -12,22 +14,94 @@ use crate::ops::quantized::{Layer, Recurrent, by_table};
 use crate::ops::{Args, make_fresh};
 use crate::{Context, Result, Tensor, Value};
 
+#[derive(Clone)]
 enum Weights {
     Layer(Arc<Layer>),
     Recurrent(Arc<Recurrent>),
 }
 
-/// An op whose weights are packed. It takes the op's arguments, with None in the place of those.
+impl Weights {
+    fn pack(cx: &Context, op: QuantizedOp, values: &[&Value]) -> Result<Self> {
+        Ok(match op {
+            QuantizedOp::Cell => Self::Recurrent(Recurrent::pack(cx, &[values[0].clone()])?.into()),
+            QuantizedOp::Network => Self::Recurrent(Recurrent::pack(cx, &values[0].get::<Vec<_>>()?)?.into()),
+            _ => Self::Layer(Layer::pack(cx, values)?.into()),
+        })
+    }
+}
+
+/// What tells one set of weights from another, as long as its tensors are frozen.
+#[derive(Default)]
+struct Identity {
+    tensors: Vec<Tensor>,
+    details: Vec<u64>,
+}
+
+impl Identity {
+    fn of(values: &[&Value]) -> Self {
+        let mut identity = Self::default();
+        values.iter().for_each(|value| identity.add(value));
+        identity
+    }
+
+    fn add(&mut self, value: &Value) {
+        let length = value.with_items(|items| {
+            items.iter().for_each(|item| self.add(item));
+            items.len() as u64
+        });
+        self.tensors.extend(value.as_tensor().cloned());
+        let int = if let Value::Tensor(_) | Value::Tuple(_) | Value::List(_) | Value::None = value {
+            None
+        } else {
+            value.get().ok()
+        };
+        self.details.extend([length.unwrap_or(u64::MAX), int.map_or(u64::MAX, i64::cast_unsigned)]);
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        self.details == other.details
+            && self.tensors.iter().map(Tensor::identity).eq(other.tensors.iter().map(Tensor::identity))
+    }
+}
+
+enum Origin {
+    /// The step takes None in the place of the weights.
+    Constant(Weights),
+    /// The weights come at run time, as in a list that the model builds, and are mostly the last call's.
+    Argument(Mutex<Option<(Identity, Weights)>>),
+}
+
+/// An op whose weights are packed once. It takes the op's arguments.
 struct Prepacked {
     op: QuantizedOp,
-    weights: Weights,
+    /// Which arguments describe the weights.
+    packed: Range<usize>,
+    origin: Origin,
+}
+
+impl Prepacked {
+    fn weights(&self, cx: &Context, values: &[&Value]) -> Result<Weights> {
+        let last = match &self.origin {
+            Origin::Constant(weights) => return Ok(weights.clone()),
+            Origin::Argument(last) => last,
+        };
+        let identity = Identity::of(values);
+        if let Some((_, weights)) = last.lock().as_ref().filter(|(last, _)| last.is(&identity)) {
+            return Ok(weights.clone());
+        }
+        let weights = Weights::pack(cx, self.op, values)?;
+        if identity.tensors.iter().all(Tensor::is_frozen) {
+            *last.lock() = Some((identity, weights.clone()));
+        }
+        Ok(weights)
+    }
 }
 
 impl Fused for Prepacked {
     fn run(&self, cx: &Context, args: Args) -> Result<Value> {
         let args = Args { names: self.op.signature().parameters, ..args };
-        let mut result = match &self.weights {
-            Weights::Layer(layer) => layer.run(cx, args.get(0)?, Layer::split(args.values).1)?.into(),
+        let mut result = match self.weights(cx, &args.values[self.packed.clone()])? {
+            Weights::Layer(layer) => layer.run(cx, args.get(0)?, &args.values[self.packed.end..])?.into(),
             Weights::Recurrent(recurrent) => recurrent.run(cx, self.op, args)?,
         };
         make_fresh(cx, &mut result)?;
@@ -37,24 +111,11 @@ impl Fused for Prepacked {
 
 impl fmt::Display for Prepacked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "packed_{}", self.op.signature().name)
+        let kind = if let Origin::Constant(_) = self.origin { "packed" } else { "cached" };
+        write!(f, "{kind}_{}", self.op.signature().name)
     }
 }
 
-/// Collects what tells one set of constant weights from another.
-fn describe(value: &Value, tensors: &mut Vec<Tensor>, details: &mut Vec<u64>) {
-    let length = value.with_items(|items| {
-        items.iter().for_each(|item| describe(item, tensors, details));
-        items.len()
-    });
-    tensors.extend(value.as_tensor().cloned());
-    details.extend([
-        length.map_or(u64::MAX, |length| length as u64),
-        value.get::<i64>().map_or(u64::MAX, i64::cast_unsigned),
-    ]);
-}
-
-/// Weights that cannot be packed stay as they are, so that the op raises its error if it is ever reached.
 pub(super) fn prepack(e: &mut Editor, at: At) -> Result<()> {
     let Op::Primitive(Primitive::Quantized(op)) = e.node(at).op else { return Ok(()) };
     let mut inputs = e.node(at).inputs.clone();
@@ -64,23 +125,18 @@ pub(super) fn prepack(e: &mut Editor, at: At) -> Result<()> {
         QuantizedOp::Network => 4..5,
         _ => return Ok(()),
     };
-    let Some(values) = inputs[packed.clone()].iter().map(|&input| e.constant(input)).collect::<Option<Vec<_>>>() else {
-        return Ok(());
-    };
-    let (mut tensors, mut details) = (Vec::new(), Vec::new());
-    values.iter().for_each(|value| describe(value, &mut tensors, &mut details));
-    let tensors: Vec<_> = tensors.iter().collect();
-    let cells = || if op == QuantizedOp::Cell { Ok(vec![values[0].clone()]) } else { values[0].get() };
-    let weights = match op {
-        QuantizedOp::Linear | QuantizedOp::Convolution => {
-            e.packed.get(&tensors, &details, || Layer::pack(e.cx, &values)).map(Weights::Layer)
-        }
-        _ => e.packed.get(&tensors, &details, || Recurrent::pack(e.cx, &cells()?)).map(Weights::Recurrent),
-    };
-    if let Ok(weights) = weights {
-        inputs[packed].fill(e.add_constant(Value::None));
-        e.replace(at, Op::Fused(Arc::new(Prepacked { op, weights })), inputs);
+    let constants: Option<Vec<_>> = inputs[packed.clone()].iter().map(|&input| e.constant(input)).collect();
+    // Weights that cannot be packed stay arguments, so that the op raises its error only if it is reached.
+    let weights = constants.and_then(|values| {
+        let Identity { tensors, details } = Identity::of(&values);
+        e.packed.get(&tensors.iter().collect::<Vec<_>>(), &details, || Weights::pack(e.cx, op, &values)).ok()
+    });
+    if weights.is_some() {
+        inputs[packed.clone()].fill(e.add_constant(Value::None));
     }
+    let origin =
+        weights.map_or_else(|| Origin::Argument(Mutex::default()), |weights| Origin::Constant((*weights).clone()));
+    e.replace(at, Op::Fused(Arc::new(Prepacked { op, packed, origin })), inputs);
     Ok(())
 }
 

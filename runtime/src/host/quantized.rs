@@ -1,10 +1,10 @@
 //! Hands quantized tensors to the int8 kernels.
 
 use unjit_cpu::pooling::Pooling;
-use unjit_cpu::quantized::{self as kernels, Affine, Convolution, Images, Output, Reduction};
+use unjit_cpu::quantized::{self as kernels, Affine, Blend, Convolution, Images, Output, Reduction};
 
 use super::Host;
-use crate::backend::{ByteArithmetic, QuantizedKernels, Requantization};
+use crate::backend::{ByteArithmetic, CopyKernels, QuantizedKernels, Requantization};
 use crate::{Buffer, Dims, Element, Result, Tensor, channels_last_strides};
 
 fn filled<T: Element>(sizes: &[usize], strides: Dims, fill: impl FnOnce(&mut [T])) -> Result<Tensor> {
@@ -28,6 +28,20 @@ fn three_axes(sizes: &[usize]) -> [usize; 3] {
 
 fn images((x, affine): (&Tensor, Affine)) -> Result<Images<'_>> {
     Ok(Images { data: x.raw()?, batch: x.sizes()[0], sizes: three_axes(x.sizes()), channels: x.sizes()[1], affine })
+}
+
+fn channels_last(host: &Host, x: &Tensor) -> Result<Tensor> {
+    if x.is_channels_last() {
+        return Ok(x.clone());
+    }
+    let (sizes, strides, bytes) = (x.sizes(), channels_last_strides(x.sizes()), x.raw()?);
+    // A model's first layer, where the general copy would take as long as the convolution.
+    if x.is_contiguous() && sizes[1] == 3 {
+        return filled(sizes, strides, |out| kernels::interleave_colours(bytes, sizes[2..].iter().product(), out));
+    }
+    let copy = host.empty(x.dtype().stored(), sizes, strides)?;
+    host.copy(&copy, x)?;
+    Ok(copy)
 }
 
 impl QuantizedKernels for Host {
@@ -68,12 +82,19 @@ impl QuantizedKernels for Host {
         sizes: &[usize],
         to: Requantization,
     ) -> Result<Tensor> {
-        let (x, strides) = (images(x)?, channels_last_strides(sizes));
+        let bytes = channels_last(self, x.0)?;
+        let (x, strides) = (images((&bytes, x.1))?, channels_last_strides(sizes));
         let run = |output: Output| weights.run(self.threads, x, three_axes(sizes), output);
         match to.affine {
             Some(affine) => filled(sizes, strides, |data| run(Output::Quantized { data, affine, relu: to.relu })),
             None => filled(sizes, strides, |data| run(Output::Real(data))),
         }
+    }
+
+    fn resize_bytes(&self, x: (&Tensor, Affine), blends: [&[Blend]; 2], fused: bool) -> Result<Tensor> {
+        let x = images(x)?;
+        let sizes = [x.batch, x.channels, blends[0].len(), blends[1].len()];
+        filled(&sizes, channels_last_strides(&sizes), |out| kernels::bilinear(self.threads, x, blends, fused, out))
     }
 
     fn pool_bytes(

@@ -20,7 +20,7 @@ mod product;
 pub(crate) mod quantized;
 mod random;
 mod reduce;
-mod resample;
+pub(crate) mod resample;
 pub(crate) mod rnn;
 pub(crate) mod scalar;
 mod sort;

@@ -6,6 +6,7 @@ mod conv;
 mod fft;
 mod gemm;
 mod harness;
+mod quantized;
 mod sequence;
 
 fn main() {
@@ -13,5 +14,6 @@ fn main() {
     fft::run(&bench);
     gemm::run(&bench);
     conv::run(&bench);
+    quantized::run(&bench);
     sequence::run(&bench);
 }

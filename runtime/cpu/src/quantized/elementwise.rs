@@ -60,6 +60,20 @@ pub fn look_up(threads: Threads, x: &[u8], table: &[u8; 256], out: &mut [u8]) {
     threads.for_rows(out, 1, GRAIN, |first, out| map_slice(&x[first..], out, |x| table[usize::from(x)]));
 }
 
+/// Turns images of three planes, which each have `pixels` bytes, to channels-last order.
+pub fn interleave_colours(x: &[u8], pixels: usize, out: &mut [u8]) {
+    for (image, out) in x.chunks_exact(3 * pixels).zip(out.chunks_exact_mut(3 * pixels)) {
+        dispatch!(_s => interleave(&image[..pixels], &image[pixels..], &image[2 * pixels..], out.as_chunks_mut().0));
+    }
+}
+
+#[inline(always)]
+fn interleave(red: &[u8], green: &[u8], blue: &[u8], out: &mut [[u8; 3]]) {
+    for (((pixel, &red), &green), &blue) in out.iter_mut().zip(red).zip(green).zip(blue) {
+        (pixel[0], pixel[1], pixel[2]) = (red, green, blue);
+    }
+}
+
 /// The second operand may be shorter than the first, and then repeats.
 pub fn add(threads: Threads, [a, b]: [(&[u8], Affine); 2], to: Affine, relu: bool, out: &mut [u8]) {
     let (inverse, rounding) = (to.scale.recip(), Rounding::new(to.zero_point, relu));

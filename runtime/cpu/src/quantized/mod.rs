@@ -3,6 +3,7 @@
 //! Activations are unsigned bytes in channels-last order, and weights are signed bytes.
 
 mod affine;
+mod bilinear;
 mod convolution;
 mod depthwise;
 mod elementwise;
@@ -16,8 +17,9 @@ mod tests;
 mod tile;
 
 pub use affine::Affine;
+pub use bilinear::{Blend, bilinear};
 pub use convolution::{Axis, Convolution, Filters, Geometry};
-pub use elementwise::{add, clamp, dequantize, look_up, multiply, quantize, range};
+pub use elementwise::{add, clamp, dequantize, interleave_colours, look_up, multiply, quantize, range};
 pub use pooling::{Reduction, pool};
 pub use requantize::Output;
 

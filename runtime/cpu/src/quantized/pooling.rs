@@ -7,13 +7,17 @@ use crate::pooling::{Pooling, Span};
 use crate::scratch::Scratch;
 use crate::simd::dispatch;
 
-/// PyTorch has two averages, which round ties differently.
+/// PyTorch has three averages, which round ties differently. An `offset` of 128 makes the bytes signed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reduction {
     Max,
     /// Of the distances from the zero point.
     Average,
-    /// Of the stored bytes, less `offset`, which makes them signed if it is 128.
+    /// As `Average`, but the zero point, less `offset`, is added before the rounding.
+    ShiftedAverage {
+        offset: i32,
+    },
+    /// Of the stored bytes, less `offset`.
     StoredAverage {
         offset: i32,
     },
@@ -96,9 +100,10 @@ impl Line<'_> {
                     _ => (self.x.affine.zero_point, (a * b * c).recip()),
                 };
                 let offset = zero.wrapping_mul((self.depth.count * self.row.count * column.count) as i32);
-                let rounding = Rounding::new(zero, false);
+                let shift = if let Reduction::ShiftedAverage { offset } = reduction { zero - offset } else { 0 };
+                let rounding = Rounding::new(zero - shift, false);
                 for (out, &sum) in out[at..].iter_mut().zip(sums) {
-                    *out = rounding.apply(sum.wrapping_sub(offset) as f32 * factor);
+                    *out = rounding.apply(sum.wrapping_sub(offset) as f32 * factor + shift as f32);
                 }
             },
         );

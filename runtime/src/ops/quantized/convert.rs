@@ -37,7 +37,7 @@ pub(super) fn dequantize_fused(cx: &Context, x: &Tensor) -> Result<Tensor> {
     cx.cast(&cx.add(&product, offset)?, DType::F32)
 }
 
-pub(super) fn dequantize_rows(cx: &Context, table: &Tensor, indices: &Tensor) -> Result<Tensor> {
+pub(super) fn dequantize_rows(cx: &Context, table: &Tensor, indices: &Tensor, half: bool) -> Result<Tensor> {
     ensure!(matches!(indices.dtype(), DType::I32 | DType::I64), "indices must be int32 or int64, not {indices:?}");
     let (&[rows, columns], Quantization::PerChannelFloat { axis: 0, scales, zero_points }) =
         (table.sizes(), quantization(table)?)
@@ -49,7 +49,9 @@ pub(super) fn dequantize_rows(cx: &Context, table: &Tensor, indices: &Tensor) ->
     for (index, out) in cx.to_vec::<i64>(indices)?.into_iter().zip(result.chunks_exact_mut(columns.max(1))) {
         let row = usize::try_from(index).ok().filter(|&row| row < rows.min(scales.len()).min(zero_points.len()));
         let row = row.ok_or_else(|| invalid!("the index {index} is outside a table of {rows} rows"))?;
-        let (scale, offset) = (scales[row].0 as f32, -(scales[row].0 * zero_points[row].0) as f32);
+        let (scale, zero_point) = (scales[row].0 as f32, zero_points[row].0 as f32);
+        let [scale, offset] =
+            [scale, -zero_point * scale].map(|term| if half { half::f16::from_f32(term).into() } else { term });
         out.iter_mut().zip(&bytes[row * columns..]).for_each(|(out, &byte)| *out = f32::from(byte) * scale + offset);
     }
     Tensor::new(result, &sizes)

@@ -91,7 +91,7 @@ impl Layer {
             let rows = x.numel() / inputs;
             (cx.reshape(x, &[1, rows, inputs])?.transpose(1, 2)?, Dims::from_slice(&[1, outputs, rows]))
         };
-        let batch = from.unsigned(cx, &cx.channels_last(&batch)?)?;
+        let batch = from.unsigned(cx, &batch)?;
         let requantization = Requantization { affine: to.map(Encoding::affine), relu };
         let mut result = cx.backend.convolve_bytes((&batch, from.affine()), &self.weights, &sizes, requantization)?;
         cx.count_flops(result.numel().saturating_mul(2 * self.weight_sizes.iter().product::<usize>() / outputs));

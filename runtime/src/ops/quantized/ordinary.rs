@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use unjit_graph::ops::{ArrangeOp, ElementwiseOp, FactoryOp, IndexOp, PoolOp, ReduceOp};
+use unjit_graph::ops::{ArrangeOp, ElementwiseOp, FactoryOp, IndexOp, PoolOp, ReduceOp, ResampleOp, SortOp};
 use unjit_graph::{DType, Primitive};
 
 use super::arithmetic::{by_table, clamp, from_steps, integer_of, requantize_all, steps};
@@ -66,6 +66,7 @@ pub(crate) fn run_ordinary(cx: &Context, op: Primitive, args: Args) -> Result<Va
         Primitive::Pool(op @ (PoolOp::Max | PoolOp::Average | PoolOp::AdaptiveAverage)) => {
             spatial::pool(call, op).map(Value::from)
         }
+        Primitive::Resample(ResampleOp::Resize) => spatial::resize(call).map(Value::from),
         Primitive::Arrange(ArrangeOp::Concat | ArrangeOp::Stack) => {
             let parts = requantize_all(cx, &args.get::<Vec<_>>(0)?, None, None)?;
             let joined = call.with([(0, parts.iter().map(integers).collect::<Result<Vec<_>>>()?.into())])?;
@@ -81,6 +82,7 @@ pub(crate) fn run_ordinary(cx: &Context, op: Primitive, args: Args) -> Result<Va
             | ArrangeOp::PixelShuffle
             | ArrangeOp::PixelUnshuffle,
         )
+        | Primitive::Sort(SortOp::Sort)
         | Primitive::Index(IndexOp::Index | IndexOp::IndexSelect)
         | Primitive::Reduce(ReduceOp::Amax | ReduceOp::Amin | ReduceOp::MaxWithIndex | ReduceOp::MinWithIndex) => {
             call.on_integers(None)
@@ -131,7 +133,8 @@ fn elementwise(call: Call, op: ElementwiseOp) -> Result<Value> {
             return clamp(cx, x, bound(1)?, bound(2)?).map(Value::from);
         }
         MaskedFill => return call.filling(2),
-        LeakyRelu | Threshold | Gelu | GeluTanh => from,
+        LeakyRelu | Threshold => from,
+        Gelu | GeluTanh => Encoding { scale: (from.scale as f32).into(), ..from },
         // These spread their whole range over the dtype's.
         Sigmoid | Hardsigmoid => {
             Encoding { scale: 1.0 / levels, zero_point: if from.is_bytes() { least } else { 0 }, ..from }

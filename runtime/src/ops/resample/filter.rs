@@ -34,7 +34,7 @@ impl Filter {
 
 /// One dimension, going from `size` pixels to `new_size`.
 #[derive(Clone, Copy)]
-pub(super) struct Stretch {
+pub(crate) struct Stretch {
     pub size: usize,
     pub new_size: usize,
     pub scale: Option<f64>,

@@ -4,6 +4,8 @@ mod filter;
 mod grid;
 mod resize;
 
+pub(crate) use filter::Stretch;
+pub(crate) use resize::stretches;
 use unjit_graph::DType;
 use unjit_graph::ops::ResampleOp;
 

@@ -17,6 +17,26 @@ fn per_dimension<T: Clone + for<'a> FromValue<'a>>(value: &Value, count: usize) 
     Ok(items)
 }
 
+/// What happens to each dimension after the second.
+pub(crate) fn stretches(
+    x: &Tensor,
+    sizes: &Value,
+    scales: &Value,
+    align_corners: bool,
+    single: bool,
+) -> Result<Vec<Stretch>> {
+    check_pixels(x)?;
+    let (sizes, scales) = (per_dimension::<Option<usize>>(sizes, x.rank() - 2)?, per_dimension(scales, x.rank() - 2)?);
+    let mut stretches = Vec::new();
+    for ((&size, new_size), scale) in x.sizes()[2..].iter().zip(sizes).zip(scales) {
+        let new_size = new_size.or(Option::map(scale, |scale| (size as f64 * scale) as usize)).unwrap_or(0);
+        ensure!(new_size > 0, "resizing {x:?} needs sizes or scales that leave at least one pixel");
+        stretches.push(Stretch { size, new_size, scale, align_corners, single });
+    }
+    checked_numel(&stretches.iter().map(|stretch| stretch.new_size).collect::<Dims>())?;
+    Ok(stretches)
+}
+
 pub(super) fn resize(
     cx: &Context,
     x: &Tensor,
@@ -26,16 +46,8 @@ pub(super) fn resize(
     align_corners: bool,
     antialias: bool,
 ) -> Result<Tensor> {
-    check_pixels(x)?;
-    let (sizes, scales) = (per_dimension::<Option<usize>>(sizes, x.rank() - 2)?, per_dimension(scales, x.rank() - 2)?);
     let single = x.dtype() != DType::F64 && (x.dtype() != DType::U8 || mode.starts_with("nearest"));
-    let mut stretches = Vec::new();
-    for ((&size, new_size), scale) in x.sizes()[2..].iter().zip(sizes).zip(scales) {
-        let new_size = new_size.or(Option::map(scale, |scale| (size as f64 * scale) as usize)).unwrap_or(0);
-        ensure!(new_size > 0, "resizing {x:?} needs sizes or scales that leave at least one pixel");
-        stretches.push(Stretch { size, new_size, scale, align_corners, single });
-    }
-    checked_numel(&stretches.iter().map(|stretch| stretch.new_size).collect::<Dims>())?;
+    let stretches = stretches(x, sizes, scales, align_corners, single)?;
     let filter = match mode {
         "nearest" | "nearest-exact" => return nearest(cx, x, &stretches, mode == "nearest-exact"),
         "linear" => Filter::Linear,
