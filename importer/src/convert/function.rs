@@ -196,11 +196,9 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
             };
             result = e.when(is_class, call, || result);
         }
-        e.when(
-            result.is_none(),
-            || e.refuse(format!("a call of {name:?} through {receiver} that may recurse")),
-            || result.item(0),
-        )
+        let message = format!("unjit does not support a call of {name:?} through {receiver} that may call itself");
+        e.require(result.is_none().apply(ScalarOp::Not), &message);
+        result.item(0)
     }
 
     /// `self.layers[key]` with a key that is known only at run time.

@@ -74,8 +74,10 @@ pub(super) fn register(t: &mut Table) {
         b.at(0).op(Transpose, (0, -1))
     });
     t.row("numpy_T numpy_T.a", |b| {
-        let reversed = b.call("prim::rangelist", rank(b.at(0))).op(ContainerOp::Slice, ((), (), -1));
-        b.at(0).op(Permute, reversed)
+        let x = b.at(0);
+        let reversed = || b.call("prim::rangelist", rank(x)).op(ContainerOp::Slice, ((), (), -1));
+        // The usual case has no loop, so that `weight.T` folds.
+        b.when(rank(x).op(ScalarOp::LessEqual, 3), || x.op(Transpose, (0, -1)), || x.op(Permute, reversed()))
     });
     t.row("mT mT.a", |b| b.when(rank(b.at(0)).equals(0), || b.at(0), || b.at(0).op(Transpose, (-2, -1))));
     t.row("mH mH.a adjoint", |b| conjugate(b, b.call("mT", b.at(0))));

@@ -46,6 +46,7 @@ fn format(_: &Context, template: &str, arguments: Vec<Value>) -> Result<String> 
 }
 
 fn percent_format(_: &Context, template: &str, arguments: Vec<Value>) -> Result<String> {
+    let arguments = if let [Value::Tuple(items)] = &arguments[..] { &items[..] } else { &arguments };
     let (mut text, mut arguments, mut letters) = (String::new(), arguments.iter(), template.chars());
     while let Some(letter) = letters.next() {
         let field = if letter == '%' { letters.next().ok_or_else(|| invalid!("{template:?} ends in %"))? } else { '%' };

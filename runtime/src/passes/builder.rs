@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use unjit_graph::ops::{ContainerOp, ScalarOp, TensorOp, ViewOp};
-use unjit_graph::{CellId, Effect, Literal, Primitive, SourceId, ValueId};
+use unjit_graph::ops::{ArrangeOp, ContainerOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::{CellId, Effect, Literal, Primitive, SourceId, Type, ValueId};
 
 use super::aliases::Fate;
 use super::facts::{Fact, infer};
@@ -156,7 +156,8 @@ impl<'a> Builder<'a> {
         }
         let facts: SmallVec<[_; 8]> = inputs.iter().map(|&input| (self.fact(input), self.value_of(input))).collect();
         let is_tuple = matches!(op, Op::MakeTuple);
-        let fact = if is_tuple { infer(&op, &facts) } else { lasting_fact(infer(&op, &facts), fate) };
+        let fact = self.joined_fact(&op, &inputs).unwrap_or_else(|| infer(&op, &facts));
+        let fact = if is_tuple { fact } else { lasting_fact(fact, fate) };
         drop(facts);
         let keeps_items = is_tuple || fate.is_some_and(|fate| !fate.mutated && !fate.lasts);
         let known = match (&op, &inputs[..]) {
@@ -176,6 +177,18 @@ impl<'a> Builder<'a> {
         let id = self.new_value(known, fact);
         self.push(op, inputs, vec![id], Vec::new());
         id
+    }
+
+    /// A concatenation has whatever all its parts have in common.
+    fn joined_fact(&self, op: &Op, inputs: &[ValueId]) -> Option<Fact> {
+        let Known::Items(parts) = &self.known[inputs.first().filter(|_| op.is(ArrangeOp::Concat))?.index()].0 else {
+            return None;
+        };
+        parts
+            .iter()
+            .map(|&part| self.fact(part))
+            .reduce(Fact::either)
+            .filter(|fact| matches!(fact, Fact::Tensor { .. }))
     }
 
     /// A tensor has a fact only if its header cannot change.
@@ -213,6 +226,16 @@ impl<'a> Builder<'a> {
             (Op::Primitive(op), _) => *op,
             (Op::GetField(field), Known::Cell(cell)) => {
                 return Some(self.literal(self.cells.fixed_field(*cell, *field)?));
+            }
+            (Op::IsInstance(types), _) => {
+                let own = match fact {
+                    Fact::Tensor { .. } => Type::Tensor,
+                    Fact::Int => Type::Int,
+                    _ => return None,
+                };
+                let fits = types.iter().flat_map(Type::alternatives).any(|ty| *ty == own || *ty == Type::Any);
+                let is_certain = fits || !types.iter().any(|ty| matches!(ty, Type::Future(_)));
+                return is_certain.then(|| self.constant(fits.into()));
             }
             _ => return None,
         };

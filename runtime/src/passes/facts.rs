@@ -1,6 +1,9 @@
 //! What is known about a value before a call. Any of it may be unknown, which costs speed and never correctness.
 
-use unjit_graph::ops::{ContainerOp, DenseOp, ElementwiseOp, PoolOp, QuantizedOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::ops::{
+    ArrangeOp, AttentionOp, ContainerOp, DenseOp, ElementwiseOp, FactoryOp, IndexOp, NormOp, PoolOp, QuantizedOp,
+    ReduceOp, ScalarOp, TensorOp, ViewOp,
+};
 use unjit_graph::{DType, Effect, Primitive};
 
 use crate::ir::Op;
@@ -70,7 +73,18 @@ pub(super) type Input<'a> = (Fact, Option<&'a Value>);
 
 /// Whether the op's result has the same strides whatever its inputs' are.
 pub(super) fn has_own_layout(op: &Op) -> bool {
-    op.is(ViewOp::Contiguous) || op.is(TensorOp::Sizes) || op.is(DenseOp::Linear)
+    use NormOp::{LayerNorm, LogSoftmax, SafeSoftmax, Softmax};
+    matches!(
+        op,
+        Op::Primitive(
+            Primitive::View(ViewOp::Contiguous)
+                | Primitive::Tensor(TensorOp::Sizes)
+                | Primitive::Dense(DenseOp::Linear)
+                | Primitive::Norm(Softmax | LogSoftmax | SafeSoftmax | LayerNorm)
+                | Primitive::Index(IndexOp::Embedding | IndexOp::Nonzero)
+                | Primitive::Factory(FactoryOp::Full)
+        )
+    )
 }
 
 /// The fact of an op's result, given that the op succeeds.
@@ -110,7 +124,20 @@ pub(super) fn infer(op: &Op, inputs: &[Input]) -> Fact {
             let ranks = first.rank().zip(inputs[1].0.rank()).filter(|(a, b)| *a.min(b) >= 2);
             Fact::Tensor { dtype: first.dtype(), rank: ranks.map(|(a, b)| a.max(b)) }
         }
+        Primitive::Attention(AttentionOp::Attention) => {
+            let rank = inputs[..3].iter().try_fold(0, |most, input| Some(most.max(input.0.rank()?)));
+            Fact::Tensor { dtype: first.dtype(), rank }
+        }
+        Primitive::Index(IndexOp::Embedding) => {
+            Fact::Tensor { dtype: first.dtype(), rank: inputs[1].0.rank().map(|rank| rank + 1) }
+        }
+        Primitive::Reduce(ReduceOp::Mean) if inputs[3].0 == Fact::None => {
+            let keeps = inputs[2].1.is_some_and(|keep| keep.is(&Value::Bool(true)));
+            Fact::Tensor { dtype: first.dtype(), rank: first.rank().filter(|_| keeps) }
+        }
         Primitive::Dense(DenseOp::BatchNorm)
+        | Primitive::Norm(_)
+        | Primitive::Arrange(ArrangeOp::Pad | ArrangeOp::Flip | ArrangeOp::Roll | ArrangeOp::PixelShuffle)
         | Primitive::Pool(PoolOp::Max | PoolOp::Average | PoolOp::AdaptiveAverage) => {
             Fact::Tensor { dtype: first.dtype(), rank: first.rank() }
         }
