@@ -111,7 +111,6 @@ pub(super) fn infer(op: &Op, inputs: &[Input]) -> Fact {
         Primitive::Tensor(TensorOp::Clone) => Fact::Tensor { dtype: first.dtype(), rank: first.rank() },
         Primitive::View(op) => of_view(op, inputs),
         Primitive::Elementwise(op) => of_elementwise(op, inputs),
-        Primitive::Arrange(unjit_graph::ops::ArrangeOp::Pad) => first,
         Primitive::Container(op @ (ContainerOp::Slice | ContainerOp::Join | ContainerOp::Copy)) => {
             of_sequence(op, inputs).unwrap_or_default()
         }
