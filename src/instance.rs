@@ -65,13 +65,6 @@ impl Instance {
         hand_over(program, &result?, &program.functions[method.function.index()].result)
     }
 
-    #[doc(hidden)]
-    pub fn plan_text(&self, call: Call) -> Result<String> {
-        let (model, method) = (self.model(), self.model().resolve(call.method)?);
-        let mut lender = Lender::new(model.program(), false);
-        let arguments = call.bind(model, &self.state, method, &mut lender)?;
-        Ok(model.core.plan_text(method, &arguments)?)
-    }
     /// A copy of the attribute with this dotted name, as it is now.
     pub fn attribute(&self, name: &str) -> Result<Value<'static>> {
         let (module, last) = name.rsplit_once('.').unwrap_or(("", name));

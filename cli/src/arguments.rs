@@ -1,6 +1,6 @@
 //! From `--input` to a method's arguments.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -117,15 +117,20 @@ pub fn views(arguments: &Arguments) -> impl Iterator<Item = (&str, Value<'_>)> {
     arguments.iter().map(|(name, value)| (name.as_str(), value.view()))
 }
 
-/// Reads every input. One that is a folder stands for the file in it that is named `member`.
+/// An input that is a folder stands for the file in it that is named `member`.
+pub fn path_of(text: &str, member: Option<&Path>) -> PathBuf {
+    let path = Path::new(text);
+    member.filter(|_| path.is_dir()).map_or_else(|| path.to_owned(), |member| path.join(member))
+}
+
+/// Reads every input, from where [`path_of`] says.
 pub fn read(given: &[Given], signature: &Signature, member: Option<&Path>) -> Result<Arguments> {
     let mut arguments = Arguments::new();
     for Given { parameter, text } in given {
-        let path = Path::new(text);
-        let path = member.filter(|_| path.is_dir()).map_or_else(|| path.to_owned(), |member| path.join(member));
+        let path = path_of(text, member);
         match parameter {
             Some(parameter) if member.is_none() || !files::has_extension(&path, "npz") || text.ends_with(".npz") => {
-                let value = value_of(text, &path, &parameter.annotation);
+                let value = value_of(text, &path, parameter);
                 arguments.push((parameter.name.clone(), value.with_context(|| format!("input `{}`", parameter.name))?));
             }
             _ => arguments.extend(spread(&path, signature, &arguments)?),
@@ -159,7 +164,8 @@ fn spread(path: &Path, signature: &Signature, taken: &Arguments) -> Result<Argum
     files::read_archive(path)?.into_iter().map(bind).collect()
 }
 
-fn value_of(text: &str, path: &Path, annotation: &str) -> Result<Value<'static>> {
+fn value_of(text: &str, path: &Path, parameter: &Parameter) -> Result<Value<'static>> {
+    let annotation = parameter.annotation.as_str();
     let is_none = matches!(text, "none" | "None" | "null");
     if annotation == "str" || (annotation == "Optional[str]" && !is_none) {
         return Ok(text.into());
@@ -177,7 +183,10 @@ fn value_of(text: &str, path: &Path, annotation: &str) -> Result<Value<'static>>
         _ if !path.exists() && (annotation.contains("str") || annotation == "Device") && path.extension().is_none() => {
             return Ok(text.into());
         }
-        _ if !files::has_extension(path, "npz") => return Ok(files::read_tensor(path)?.into()),
+        _ if !files::has_extension(path, "npz") => {
+            let wants_vector = parameter.shape.as_ref().is_some_and(|shape| !shape.contains(','));
+            return Ok(files::read_tensor(path, wants_vector)?.into());
+        }
         _ => {}
     }
     let mut entries = files::read_archive(path)?;

@@ -126,7 +126,7 @@ impl Stream {
     fn _plan(&self, py: Python<'_>, args: &Bound<'_, PyTuple>) -> PyResult<String> {
         let reader = Reader::default();
         let call = Call::new("__call__").args(args.iter().map(|arg| reader.read(&arg)).collect::<PyResult<Vec<_>>>()?);
-        self.with(py, |instance| instance.plan_text(call))
+        self.with(py, |instance| unjit::tools::plan_text(instance, &call))
     }
 
     fn _reset(&self, py: Python<'_>) -> PyResult<()> {

@@ -26,6 +26,9 @@ pub struct Run {
     /// The extension of the files written to a folder [default: npy for one result, and npz for several]
     #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(files::WRITABLE), requires = "output")]
     format: Option<String>,
+    /// The sample rate of a .wav output [default: that of the first .wav input]
+    #[arg(long, value_name = "HERTZ", requires = "output")]
+    sample_rate: Option<std::num::NonZero<u32>>,
 }
 
 type Leaves = Vec<(String, Value<'static>)>;
@@ -55,8 +58,19 @@ impl Run {
         let bar = if self.chunking.chunk.is_some() { progress(0, "chunks")? } else { ProgressBar::hidden() };
         self.compute(&model, &signature, &arguments::read(&given, &signature, None)?, &bar, |leaves| {
             bar.finish_and_clear();
-            self.output.as_ref().map_or_else(|| print(leaves), |output| files::write(output, leaves))
+            self.output
+                .as_ref()
+                .map_or_else(|| print(leaves), |output| files::write(output, leaves, || self.rate(&given, None)))
         })
+    }
+
+    fn rate(&self, given: &[Given], member: Option<&Path>) -> Result<u32> {
+        let mut paths = given.iter().map(|given| arguments::path_of(given.text, member));
+        match (self.sample_rate, paths.find(|path| files::has_extension(path, "wav"))) {
+            (Some(rate), _) => Ok(rate.get()),
+            (None, Some(path)) => files::read_sample_rate(&path),
+            (None, None) => Err(usage("no input is a .wav file, so give the output's rate with --sample-rate")),
+        }
     }
 
     /// Each file is a stream of its own. One that fails does not stop the others.
@@ -78,7 +92,7 @@ impl Run {
                     let extension = self.format.as_deref().unwrap_or(if leaves.len() == 1 { "npy" } else { "npz" });
                     let target = output.join(member.with_extension(extension));
                     ensure!(written.insert(target.clone()), "another input has been written to {}", target.display());
-                    files::write(&target, leaves)
+                    files::write(&target, leaves, || self.rate(given, Some(member)))
                 }
                 None => bar.suspend(|| {
                     say!("{}", path.display());

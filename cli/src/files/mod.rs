@@ -2,18 +2,21 @@
 
 mod npy;
 mod npz;
+mod png;
 pub mod recording;
+mod wav;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use unjit::{Tensor, Value, tools};
+use unjit::{DType, Tensor, Value, tools};
 
+use crate::leaves::{is_complex, show};
 use crate::usage;
 
 /// The extensions of the files that can be inputs, and of those that can be outputs.
-pub const READABLE: &[&str] = &["npy", "npz"];
-pub const WRITABLE: &[&str] = &["npy", "npz"];
+pub const READABLE: &[&str] = &["npy", "npz", "wav"];
+pub const WRITABLE: &[&str] = &["npy", "npz", "wav", "png"];
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
@@ -33,8 +36,13 @@ fn reading<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> 
     bytes.and_then(|bytes| parse(&bytes)).with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn read_tensor(path: &Path) -> Result<Tensor<'static>> {
-    reading(path, npy::read)
+/// With `wants_vector`, mono audio has no dimension of channels.
+pub fn read_tensor(path: &Path, wants_vector: bool) -> Result<Tensor<'static>> {
+    reading(path, |bytes| if has_extension(path, "wav") { wav::read(bytes, wants_vector) } else { npy::read(bytes) })
+}
+
+pub fn read_sample_rate(path: &Path) -> Result<u32> {
+    reading(path, |bytes| Ok(wav::format(bytes)?.sample_rate))
 }
 
 /// The arrays of an .npz file, with their names.
@@ -50,12 +58,34 @@ pub fn check_output(path: &Path) -> Result<()> {
     }
 }
 
-/// Writes a result's leaves, in the format that the path's extension names.
-pub fn write(path: &Path, leaves: &[(String, Value)]) -> Result<()> {
+/// Writes a result's leaves, in the format that the path's extension names. Audio asks for its rate.
+pub fn write(path: &Path, leaves: &[(String, Value)], sample_rate: impl FnOnce() -> Result<u32>) -> Result<()> {
     let bytes = match leaves {
         _ if has_extension(path, "npz") => npz::write(leaves)?,
+        [(_, only)] if has_extension(path, "wav") => {
+            let (samples, channels) = matrix(only, 1)?;
+            wav::write(samples.as_slice()?, channels, sample_rate()?)?
+        }
+        [(_, only)] if has_extension(path, "png") => {
+            let (elements, rows) = matrix(only, 2)?;
+            png::write(elements.as_slice()?, rows)?
+        }
         [(_, only)] => npy::write(only)?.context("the result holds nothing to write")?,
         _ => return Err(usage(format!("the result has {} parts, so write it to an .npz file", leaves.len()))),
     };
     Ok(tools::write_file(path, |out| out.write_all(&bytes))?)
+}
+
+/// A result as float32, with its number of rows. Dimensions before the last two must have size 1.
+fn matrix(leaf: &Value, least_rank: usize) -> Result<(Tensor<'static>, usize)> {
+    let fits = |tensor: &Tensor| {
+        let is_one_matrix = tensor.shape().iter().rev().skip(2).all(|&size| size == 1);
+        is_one_matrix && tensor.shape().len() >= least_rank && !is_complex(tensor.dtype())
+    };
+    match leaf {
+        Value::Tensor(tensor) if fits(tensor) => {
+            Ok((tensor.to_dtype(DType::F32)?, tensor.shape().iter().rev().nth(1).copied().unwrap_or(1)))
+        }
+        _ => Err(usage(format!("the result is {}, not one real matrix, so write it to an .npy file", show(leaf)))),
+    }
 }
