@@ -171,7 +171,8 @@ impl<'c> Call<'c> {
         let (&[before, after], rest) = pads.split_first_chunk()?;
         let (before, after) = (usize::try_from(before).ok()?, usize::try_from(after).ok()?);
         let fills_zeros = values[3].get::<Option<f64>>().ok()?.is_none_or(|value| value == 0.0);
-        let is_last_alone = rest.len() % 2 == 0 && rest.len() / 2 < x.rank() && rest.iter().all(|&pad| pad == 0);
+        let is_last_alone =
+            rest.len().is_multiple_of(2) && rest.len() / 2 < x.rank() && rest.iter().all(|&pad| pad == 0);
         let samples = &mut axes.0.last_mut()?.1;
         self.padding = Some((before, stft::padding(values[2].get().ok()?, before.max(after), *samples).ok()?));
         *samples = samples.checked_add(before)?.checked_add(after)?;
@@ -276,7 +277,11 @@ impl<'c> Call<'c> {
                     start += run.len();
                 }
             };
-            result.modify(|values| Ok(threads.for_rows(values, 1, GRAIN, finish))).ok()?;
+            let finish_all = |values: &mut [f32]| {
+                threads.for_rows(values, 1, GRAIN, finish);
+                Ok(())
+            };
+            result.modify(finish_all).ok()?;
         }
         result.as_strided(axes.sizes(), axes.strides(self.order), 0).ok()
     }
