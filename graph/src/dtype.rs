@@ -34,10 +34,12 @@ macro_rules! dtypes {
             }
 
             /// Bytes in one element.
+            #[inline]
             pub fn size(self) -> usize {
                 match self { $(DType::$variant => $size),* }
             }
 
+            #[inline]
             pub fn category(self) -> Category {
                 match self { $(DType::$variant => Category::$category),* }
             }
@@ -72,19 +74,23 @@ impl DType {
         Self::ALL.iter().copied().find(|dtype| dtype.name() == name)
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         self.category() == Category::Float
     }
 
+    #[inline]
     pub fn is_complex(self) -> bool {
         self.category() == Category::Complex
     }
 
     /// Whether this is bool or an integer type.
+    #[inline]
     pub fn is_integral(self) -> bool {
         self.category() <= Category::Integer
     }
 
+    #[inline]
     pub fn is_quantized(self) -> bool {
         self.category() == Category::Quantized
     }
@@ -104,6 +110,7 @@ impl DType {
     }
 
     /// The integer type that a quantized one is stored as; any other dtype is its own.
+    #[inline]
     pub fn stored(self) -> DType {
         match self {
             DType::QInt8 => DType::I8,

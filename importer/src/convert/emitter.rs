@@ -248,8 +248,8 @@ macro_rules! constants {
     ($($name:tt: $type:ty => $literal:expr,)*) => {$(
         impl Operand for $type {
             fn into_id(self, emitter: &Emitter) -> ValueId {
-                let $name = self;
-                $literal.into_id(emitter)
+                let literal = |$name: $type| $literal;
+                literal(self).into_id(emitter)
             }
         }
     )*};

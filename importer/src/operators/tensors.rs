@@ -51,7 +51,8 @@ pub(super) fn register(t: &mut Table) {
     t.row("broadcast_shapes", |b| b.op(BroadcastSizes, b.rest(0)));
 
     t.row("prim::dtype", |b| b.at(0).apply(TensorOp::DType));
-    let kinds: [(_, fn(DType) -> bool); 4] = [
+    type Test = fn(DType) -> bool;
+    let kinds: [(_, Test); 4] = [
         ("is_floating_point", |dtype| dtype.is_float()),
         ("is_complex", |dtype| dtype.is_complex()),
         ("prim::is_quantized", |dtype| dtype.is_quantized()),

@@ -17,6 +17,7 @@ use crate::{Context, Result, Value, release_kept_memory};
 const MOST_SPECIALIZATIONS: usize = 16;
 
 type Signature = SmallVec<[Fact; 4]>;
+type Specializations = Vec<(Signature, Arc<Plan>)>;
 
 /// A method's graph for any arguments. Its specializations start from it, and so share its folded constants.
 pub(super) struct General {
@@ -28,7 +29,7 @@ pub(super) struct Plans {
     optimize: bool,
     /// Its lock is held while a plan is made, so that two threads do not pack the same weights.
     general: Mutex<FxHashMap<Method, Arc<General>>>,
-    ready: RwLock<FxHashMap<Method, Vec<(Signature, Arc<Plan>)>>>,
+    ready: RwLock<FxHashMap<Method, Specializations>>,
     packed: Packed,
 }
 

@@ -148,10 +148,14 @@ fn on_dict(op: ContainerOp, dict: &Dict, args: Args) -> Result<Value> {
         ContainerOp::Extend => {
             let Value::Dict(more) = args.get::<&Value>(1)? else { return Err(args.values[1].is_not("a dict")) };
             let more: IndexMap<Key, Value> = more.read().clone();
-            dict.write()?.extend(more).into()
+            dict.write()?.extend(more);
+            Value::None
         }
         ContainerOp::Pop => dict.write()?.shift_remove(&key()?).ok_or_else(missing)?,
-        ContainerOp::Clear => dict.write()?.clear().into(),
+        ContainerOp::Clear => {
+            dict.write()?.clear();
+            Value::None
+        }
         _ => bail!("{} does not apply to a dict", op.signature().name),
     })
 }
