@@ -1,7 +1,7 @@
 //! Decomposes and solves one matrix at a time, in double precision.
 //!
-//! This is a crate of its own, with no generic entry point, so that faer is compiled once. LU and QR are written here,
-//! since PyTorch exposes LAPACK's pivots and reflectors, and factors singular matrices too.
+//! This is a crate of its own, with no generic entry point, so that nalgebra's code is compiled once. The triangular
+//! factors are written here, since PyTorch exposes LAPACK's pivots and reflectors, and factors singular matrices too.
 
 mod factor;
 mod spectrum;
@@ -10,8 +10,8 @@ mod tests;
 
 use std::fmt;
 
-use faer::{MatMut, MatRef};
-use num_complex::{Complex64, ComplexFloat};
+use nalgebra::ComplexField;
+use num_complex::Complex64;
 
 /// What to compute. The first input is always the `m` by `n` matrix `A`, and `k` is the smaller of the two.
 ///
@@ -97,7 +97,7 @@ impl Routine {
             (Routine::Cholesky, [lower, [info]]) => *info = T::whole(factor::cholesky(a, lower)),
             (Routine::SolveTriangular { upper, unit }, [x]) => {
                 x.copy_from_slice(b.elements);
-                factor::substitute(a.view(), upper, unit, rows_mut(x, b.rows, b.columns));
+                factor::substitute(a.elements, upper, unit, x, b.columns);
             }
             (Routine::Reflectors, [reflectors, factors]) => factor::reflectors(a, reflectors, factors),
             (Routine::Reflect { columns }, [q]) => factor::reflect(a, b.elements, columns, q),
@@ -121,16 +121,6 @@ pub struct Matrix<'a, T> {
     pub columns: usize,
 }
 
-impl<'a, T> Matrix<'a, T> {
-    fn view(self) -> MatRef<'a, T> {
-        MatRef::from_row_major_slice(self.elements, self.rows, self.columns)
-    }
-}
-
-fn rows_mut<T>(elements: &mut [T], rows: usize, columns: usize) -> MatMut<'_, T> {
-    MatMut::from_column_major_slice_mut(elements, columns, rows).transpose_mut()
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     NotFinite,
@@ -150,22 +140,11 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-trait Number: faer::traits::ComplexField<Real = f64> + ComplexFloat<Real = f64> {
-    fn real(value: f64) -> Self;
-
+trait Number: ComplexField<RealField = f64> + Copy {
     fn whole(value: usize) -> Self {
-        Self::real(value as f64)
+        Self::from_real(value as f64)
     }
 }
 
-impl Number for f64 {
-    fn real(value: f64) -> Self {
-        value
-    }
-}
-
-impl Number for Complex64 {
-    fn real(value: f64) -> Self {
-        value.into()
-    }
-}
+impl Number for f64 {}
+impl Number for Complex64 {}

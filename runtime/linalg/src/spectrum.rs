@@ -1,39 +1,70 @@
 //! Singular values and eigenvalues.
 
-use faer::{Mat, MatRef, Side};
+use nalgebra::{DMatrix, DVector, SVD};
 use num_complex::Complex64;
 
-use crate::{Failure, Matrix, Number, rows_mut};
+use crate::{Failure, Matrix, Number, factor};
 
-fn finite<T: Number>(a: MatRef<T>) -> Result<MatRef<T>, Failure> {
-    if a.is_all_finite() { Ok(a) } else { Err(Failure::NotFinite) }
+/// An entry counts as zero once it is this small beside its neighbours.
+const TOLERANCE: f64 = 5.0 * f64::EPSILON;
+
+/// The methods need a few rounds for each value.
+fn most_rounds(values: usize) -> usize {
+    100 * values
 }
 
-fn store<'a, T: Number + 'a>(values: impl IntoIterator<Item = &'a T>, out: &mut [T]) {
-    out.iter_mut().zip(values).for_each(|(out, value)| *out = *value);
+fn finite<T: Number>(a: DMatrix<T>) -> Result<DMatrix<T>, Failure> {
+    if a.iter().all(T::is_finite) { Ok(a) } else { Err(Failure::NotFinite) }
+}
+
+fn store<T: Number>(values: impl IntoIterator<Item = f64>, out: &mut [T]) {
+    out.iter_mut().zip(values).for_each(|(out, value)| *out = T::from_real(value));
+}
+
+fn thin_svd<T: Number>(a: Matrix<T>, vectors: bool) -> Result<SVD<T, nalgebra::Dyn, nalgebra::Dyn>, Failure> {
+    let matrix = finite(DMatrix::from_row_slice(a.rows, a.columns, a.elements))?;
+    matrix.try_svd(vectors, vectors, TOLERANCE, most_rounds(a.rows.min(a.columns))).ok_or(Failure::NoConvergence)
 }
 
 pub fn singular_values<T: Number>(a: Matrix<T>, out: &mut [T]) -> Result<(), Failure> {
     if !out.is_empty() {
-        let values = finite(a.view())?.singular_values().map_err(|_| Failure::NoConvergence)?;
-        out.iter_mut().zip(values).for_each(|(out, value)| *out = T::real(value));
+        store(thin_svd(a, false)?.singular_values.iter().copied(), out);
     }
     Ok(())
 }
 
-pub fn svd<T: Number>(a: Matrix<T>, full: bool, u: &mut [T], values: &mut [T], vh: &mut [T]) -> Result<(), Failure> {
-    let (left, right) = if full { (a.rows, a.columns) } else { (values.len(), values.len()) };
-    let (mut u, mut vh) = (rows_mut(u, a.rows, left), rows_mut(vh, right, a.columns));
-    if values.is_empty() {
-        u.copy_from(Mat::<T>::identity(a.rows, left));
-        vh.copy_from(Mat::<T>::identity(right, a.columns));
-        return Ok(());
+/// Extends orthonormal columns to this many.
+fn completed<T: Number>(known: DMatrix<T>, columns: usize) -> DMatrix<T> {
+    let (rows, count) = known.shape();
+    if count == columns {
+        return known;
     }
-    let a = finite(a.view())?;
-    let svd = if full { a.svd() } else { a.thin_svd() }.map_err(|_| Failure::NoConvergence)?;
-    u.copy_from(svd.U());
-    vh.copy_from(svd.V().adjoint());
-    store(svd.S().column_vector().iter(), values);
+    let zeros = |len| vec![T::zero(); len];
+    let (mut reflectors, mut factors, mut q) = (zeros(rows * count), zeros(count), zeros(rows * columns));
+    factor::reflectors(
+        Matrix { elements: known.transpose().as_slice(), rows, columns: count },
+        &mut reflectors,
+        &mut factors,
+    );
+    factor::reflect(Matrix { elements: &reflectors, rows, columns: count }, &factors, columns, &mut q);
+    DMatrix::from_fn(
+        rows,
+        columns,
+        |row, column| if column < count { known[(row, column)] } else { q[row * columns + column] },
+    )
+}
+
+pub fn svd<T: Number>(a: Matrix<T>, full: bool, u: &mut [T], values: &mut [T], vh: &mut [T]) -> Result<(), Failure> {
+    let (mut left, mut right) = (DMatrix::zeros(a.rows, 0), DMatrix::zeros(0, a.columns));
+    if !values.is_empty() {
+        let svd = thin_svd(a, true)?;
+        store(svd.singular_values.iter().copied(), values);
+        (left, right) = svd.u.zip(svd.v_t).ok_or(Failure::NoConvergence)?;
+    }
+    // nalgebra's matrices are column-major, so a transpose holds the rows in order.
+    let side = |length| if full { length } else { values.len() };
+    u.copy_from_slice(completed(left, side(a.rows)).transpose().as_slice());
+    vh.copy_from_slice(completed(right.transpose(), side(a.columns)).as_slice());
     Ok(())
 }
 
@@ -42,15 +73,28 @@ pub fn hermitian_eigen<T: Number>(a: Matrix<T>, values: &mut [T], vectors: &mut 
     if n == 0 {
         return Ok(());
     }
-    let lower = Mat::from_fn(n, n, |row, column| match a.elements[row * n + column] {
-        element if row == column => T::real(element.re()),
+    let lower = DMatrix::from_fn(n, n, |row, column| match a.elements[row * n + column] {
+        element if row == column => T::from_real(element.real()),
         element if row > column => element,
-        _ => T::real(0.0),
+        _ => T::zero(),
     });
-    let eigen = finite(lower.as_ref())?.self_adjoint_eigen(Side::Lower).map_err(|_| Failure::NoConvergence)?;
-    store(eigen.S().column_vector().iter(), values);
-    rows_mut(vectors, n, n).copy_from(eigen.U());
+    let eigen = finite(lower)?.try_symmetric_eigen(f64::EPSILON, most_rounds(n)).ok_or(Failure::NoConvergence)?;
+    let mut order: Vec<usize> = (0..n).collect();
+    order.sort_by(|&first, &second| eigen.eigenvalues[first].total_cmp(&eigen.eigenvalues[second]));
+    store(order.iter().map(|&index| eigen.eigenvalues[index]), values);
+    vectors.iter_mut().enumerate().for_each(|(at, out)| *out = eigen.eigenvectors[(at / n, order[at % n])]);
     Ok(())
+}
+
+/// The unitary `Q` and the triangular `T` of `A = Q T Q^H`.
+fn schur(a: DMatrix<Complex64>) -> Result<(DMatrix<Complex64>, DMatrix<Complex64>), Failure> {
+    // The shifts stall on matrices with much symmetry, such as permutations. A reflection with no pattern breaks it.
+    let n = a.nrows();
+    let normal = DVector::from_fn(n, |row, _| Complex64::cis((row * row + 1) as f64) * (1.0 + 1.0 / (row + 1) as f64));
+    let mirror = DMatrix::identity(n, n) - &normal * normal.adjoint() * Complex64::from(2.0 / normal.norm_squared());
+    let attempt = |a: DMatrix<Complex64>| a.try_schur(f64::EPSILON, most_rounds(n)).map(|schur| schur.unpack());
+    let mirrored = || attempt(&mirror * &a * &mirror).map(|(q, triangle)| (&mirror * q, triangle));
+    attempt(a.clone()).or_else(mirrored).ok_or(Failure::NoConvergence)
 }
 
 /// Each output comes as its real and its imaginary parts.
@@ -59,15 +103,26 @@ pub fn eigen<T: Number>(a: Matrix<T>, values: [&mut [T]; 2], vectors: [&mut [T];
     if n == 0 {
         return Ok(());
     }
-    let eigen = finite(a.view())?.eigen().map_err(|_| Failure::NoConvergence)?;
-    for (column, vector) in eigen.U().col_iter().enumerate() {
-        let value = eigen.S()[column];
-        (values[0][column], values[1][column]) = (T::real(value.re), T::real(value.im));
-        // LAPACK's vectors have length 1, and their largest component is real.
+    let elements = a.elements.iter().map(|x| Complex64::new(x.real(), x.imaginary()));
+    let matrix = finite(DMatrix::from_row_iterator(n, n, elements))?;
+    let (noise, is_real) = ((matrix.norm() * TOLERANCE).max(1e-150), matrix.iter().all(|x| x.im == 0.0));
+    let (q, triangle) = schur(matrix)?;
+    for column in 0..n {
+        let value = triangle[(column, column)];
+        let mut vector = DVector::from_fn(n, |row, _| Complex64::from(f64::from(row == column)));
+        for row in (0..column).rev() {
+            let sum: Complex64 = (row + 1..=column).map(|known| triangle[(row, known)] * vector[known]).sum();
+            let gap = value - triangle[(row, row)];
+            vector[row] = sum / if gap.norm() < noise { noise.into() } else { gap };
+            vector.normalize_mut();
+        }
+        let vector = &q * vector;
+        // As in LAPACK, a real eigenvalue of a real matrix is exactly real, and so is a vector's largest component.
+        let keep = if is_real && value.im.abs() < noise * n as f64 { 0.0 } else { 1.0 };
+        (values[0][column], values[1][column]) = (T::from_real(value.re), T::from_real(value.im * keep));
         let largest = vector.iter().fold(Complex64::ZERO, |best, &x| if x.norm() > best.norm() { x } else { best });
-        let scale = largest.conj() / (largest.norm() * vector.norm_l2());
-        for (row, x) in vector.iter().map(|x| x * scale).enumerate() {
-            (vectors[0][row * n + column], vectors[1][row * n + column]) = (T::real(x.re), T::real(x.im));
+        for (row, x) in vector.iter().map(|x| x * largest.conj() / largest.norm()).enumerate() {
+            (vectors[0][row * n + column], vectors[1][row * n + column]) = (T::from_real(x.re), T::from_real(x.im));
         }
     }
     Ok(())
