@@ -63,8 +63,9 @@ pub(super) fn register(t: &mut Table) {
         b.repeat(rest, first, |index, product| b.call("matmul", (product, factors.item(index.op(ScalarOp::Add, 1)))))
     });
     t.row("linalg_vander vander", |b| {
-        let count = b.arg("N").or_else(|| b.at(0).op(TensorOp::Size, -1));
-        let powers = b.call("pow.Tensor_Tensor", (b.at(0).op(ViewOp::Unsqueeze, -1), b.call("arange", count)));
+        let x = b.call("atleast_1d", b.at(0));
+        let count = b.arg("N").or_else(|| x.op(TensorOp::Size, -1));
+        let powers = b.call("pow.Tensor_Tensor", (x.op(ViewOp::Unsqueeze, -1), b.call("arange", count)));
         b.when(b.arg_or("increasing", true), || powers, || b.call("flip", (powers, [-1])))
     });
 }

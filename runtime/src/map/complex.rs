@@ -54,6 +54,11 @@ pub fn formula<'a>(op: Op, arguments: &[Complex<'a>]) -> Option<Complex<'a>> {
         (Op::Log10, _) => wide.ln().scale(1.0 / LN_10),
         (Op::Log1p, _) => wide.log1p(),
         (Op::Sigmoid, _) => wide.constant(1.0) / (-wide).exp().shift(1.0),
+        (Op::Silu, _) => wide / (-wide).exp().shift(1.0),
+        (Op::LogAddExp, &[y]) => {
+            let (large, small) = (x.unless(x.re.lt(y.re), y), y.unless(x.re.lt(y.re), x));
+            (large + (small - large).exp().log1p()).unless(small.re.eq(f64::NEG_INFINITY), large)
+        }
         (Op::Sinh, _) => wide.sinh(),
         (Op::Cosh, _) => wide.cosh(),
         (Op::Tanh, _) => wide.tanh(),

@@ -87,6 +87,17 @@ fn is_promoted(parameter: &str) -> bool {
     matches!(parameter, "x" | "y" | "z")
 }
 
+/// Whether PyTorch takes an operand straight to the type that it computes in, not through the `common` one.
+fn skips_rounding(op: Op, parameter: &str, strength: Strength, common: DType) -> bool {
+    match (op, parameter) {
+        (Op::Mul | Op::Div | Op::FloorDiv | Op::TruncDiv, "y") | (Op::Lerp, "z") => {
+            common.is_float() && strength < Strength::Tensor
+        }
+        (Op::Clamp | Op::Maximum | Op::Minimum, "y" | "z") => strength == Strength::Number,
+        _ => false,
+    }
+}
+
 fn apply<'a>(op: Op, arguments: &[Option<Typed<'a>>]) -> Result<Typed<'a>> {
     let (name, parameters) = (op.signature().name, op.signature().parameters);
     let optional = if matches!(op, Op::Clamp | Op::NanToNum | Op::Logit) { 1 } else { arguments.len() };
@@ -113,11 +124,8 @@ fn apply<'a>(op: Op, arguments: &[Option<Typed<'a>>]) -> Result<Typed<'a>> {
     } else {
         let wide = arithmetic_type(common);
         let widened = |(parameter, argument): (&str, Typed<'a>)| {
-            // PyTorch does not round a single factor or divisor to half precision.
-            let is_factor =
-                matches!((op, parameter), (Op::Mul | Op::Div | Op::FloorDiv | Op::TruncDiv, "y") | (Op::Lerp, "z"));
-            let is_exact = is_factor && common.is_float() && argument.ty.strength < Strength::Tensor;
-            let rounded = if is_promoted(parameter) && !is_exact { common } else { wide };
+            let is_rounded = is_promoted(parameter) && !skips_rounding(op, parameter, argument.ty.strength, common);
+            let rounded = if is_rounded { common } else { wide };
             convert(argument.to(rounded), common.is_complex(), wide)
         };
         let widened: SmallVec<[Complex; 5]> = named().map(widened).collect();
@@ -125,6 +133,10 @@ fn apply<'a>(op: Op, arguments: &[Option<Typed<'a>>]) -> Result<Typed<'a>> {
         match op {
             Op::NanToNum => replace_non_finite(widened[0], &arguments[1..], common),
             Op::IsClose => is_close(&given, common).into(),
+            // The quotient of two tensors is rounded to half precision before it is cut.
+            Op::TruncDiv if common.is_float() && given[1].ty.strength == Strength::Tensor => {
+                (reals[0] / reals[1]).to(common).to(wide).apply(Op::Trunc, &[]).into()
+            }
             Op::Complex => Complex { re: reals[0], im: reals[1] },
             Op::Polar => Complex::polar(reals[0], reals[1]),
             _ if common.is_complex() => match complex::formula(op, &widened) {
