@@ -31,16 +31,24 @@ const STRIP: usize = 512;
 
 impl Fold {
     /// What joins the results of this fold's parts.
-    pub fn of_parts(self) -> Fold {
+    #[inline]
+    fn of_parts(self) -> Fold {
         if self == Fold::SumOfSquares { Fold::Sum } else { self }
     }
 
+    #[inline]
     pub fn identity(self) -> f32 {
         match self {
             Fold::Sum | Fold::SumOfSquares => 0.0,
             Fold::Max => f32::NEG_INFINITY,
             Fold::Min => f32::INFINITY,
         }
+    }
+
+    #[inline(always)]
+    fn join<V: Floats>(self, [a, b, c, d]: [V; 4]) -> V {
+        let fold = self.of_parts();
+        fold.step(fold.step(a, b), fold.step(c, d))
     }
 
     #[inline(always)]
@@ -144,8 +152,7 @@ fn rows<S: Simd>(s: S, fold: Fold, x: &[f32], len: usize, out: &mut [f32]) {
         for (total, rest) in totals.iter_mut().zip(groups.remainder().chunks(S::LANES)) {
             *total = fold.step(*total, S::F32::select(s.first_lanes(rest.len()), s.load_partial(rest), identity));
         }
-        let join = fold.of_parts();
-        let total = join.step(join.step(totals[0], totals[1]), join.step(totals[2], totals[3]));
+        let total = fold.join(totals);
         *out = match fold {
             Fold::Sum | Fold::SumOfSquares => total.reduce_sum(),
             _ if total.is_nan().any() => f32::NAN,
@@ -175,18 +182,17 @@ fn columns<S: Simd>(s: S, fold: Fold, x: &[f32], stride: usize, out: &mut [f32])
         start += 4 * S::LANES;
     }
     for out in groups.into_remainder().chunks_mut(S::LANES) {
-        let mut total = identity;
-        // Lanes past the last column read the next row, and are not stored.
-        for row in (start..x.len()).step_by(stride) {
-            total = fold.step(
-                total,
-                x.get(row..row + S::LANES).map_or_else(
-                    #[inline(always)]
-                    || s.load_partial(&x[row..]),
-                    #[inline(always)]
-                    |whole| s.load(whole),
-                ),
-            );
+        // Four rows at a time, so that no step waits for the one before. Lanes past the last column are not stored.
+        let (mut totals, mut row) = ([identity; 4], start);
+        while let Some(rows) = x.get(row..row + 3 * stride + S::LANES) {
+            for (at, total) in totals.iter_mut().enumerate() {
+                *total = fold.step(*total, s.load(&rows[at * stride..]));
+            }
+            row += 4 * stride;
+        }
+        let mut total = fold.join(totals);
+        for row in (row..x.len()).step_by(stride) {
+            total = fold.step(total, s.load_partial(&x[row..]));
         }
         total.store_partial(out);
         start += S::LANES;

@@ -6,8 +6,6 @@ use super::shape::{Shape, sizes_of};
 use super::{Expression, MAX_OPERANDS, Map, Operand, Term};
 use crate::{Context, Result, Tensor};
 
-/// Below this many elements, a second pass costs more than it saves.
-const LEAST_NUMEL: usize = 2048;
 /// A term is computed apart if each of its elements is used at least this often.
 const LEAST_REUSE: usize = 4;
 
@@ -52,9 +50,6 @@ impl Split {
 impl Map {
     /// None if no part is worth computing apart.
     pub(super) fn run_split(&self, cx: &Context, operands: &[Operand], shape: &Shape) -> Result<Option<Tensor>> {
-        if shape.numel < LEAST_NUMEL {
-            return Ok(None);
-        }
         let mut small = 0;
         for (at, term) in self.expression.terms()[..self.expression.root()].iter().enumerate() {
             if !term.arguments().is_empty() {

@@ -31,6 +31,9 @@ use unjit_graph::ops::ElementwiseOp;
 use crate::host::map::TileProgram;
 use crate::{Context, Result, Tensor, Value};
 
+/// Below this many elements, a second pass costs more than it saves.
+const LARGE: usize = 2048;
+
 /// A program, and what each back end has made of it.
 pub struct Compiled {
     pub program: Program,
@@ -72,12 +75,23 @@ impl Map {
     pub fn run(&self, cx: &Context, operands: &[Operand]) -> Result<Tensor> {
         let shape = Shape::of(operands)?;
         self.check_updates(operands, &shape)?;
-        if !shape.is_flat
-            && let Some(result) = self.run_split(cx, operands, &shape)?
-        {
-            return Ok(result);
+        self.run_in_stages(cx, operands, shape)
+    }
+
+    #[inline]
+    fn run_in_stages(&self, cx: &Context, operands: &[Operand], shape: Shape) -> Result<Tensor> {
+        if shape.is_flat || shape.numel < LARGE {
+            return self.run_at(cx, operands, shape);
         }
-        self.run_at(cx, operands, shape)
+        let crosswise = |(index, operand)| Some((index, Operand::tensor(operand).filter(|x| shape.cuts_across(x))?));
+        if let Some((index, x)) = operands.iter().enumerate().find_map(crosswise) {
+            // A transposing copy uses whole cache lines, which reading in the result's order would not.
+            let copy = cx.copy_as(x, x.dtype(), shape.strides.clone())?;
+            let mut operands = SmallVec::<[Operand; 8]>::from_slice(operands);
+            operands[index] = Operand::Tensor(&copy);
+            return self.run_in_stages(cx, &operands, shape);
+        }
+        self.run_split(cx, operands, &shape)?.map_or_else(|| self.run_at(cx, operands, shape), Ok)
     }
 
     #[inline]
@@ -100,11 +114,11 @@ impl Map {
     /// An in-place operator cannot grow its target.
     #[inline]
     fn check_updates(&self, operands: &[Operand], shape: &Shape) -> Result<()> {
-        let is_whole = |operand: &Operand| operand.tensor().is_some_and(|x| x.rank() == shape.sizes.len());
+        let is_whole = |operand: &Operand| operand.tensor().is_some_and(|x| x.sizes().iter().eq(&shape.sizes));
         for term in self.expression.terms() {
             let Term::Update([old, new]) = *term else { continue };
             let (old, new) = (self.supports[old], self.supports[new]);
-            if shape.is_flat && operands.get(old.trailing_zeros() as usize).is_some_and(is_whole) {
+            if operands.get(old.trailing_zeros() as usize).is_some_and(is_whole) {
                 continue;
             }
             let (target, result) = (shape::sizes_of(operands, old)?, shape::sizes_of(operands, old | new)?);

@@ -31,23 +31,32 @@ pub struct Shape {
     /// Dense, in the order that PyTorch would choose.
     pub strides: Dims,
     pub numel: usize,
-    /// Whether each operand that has dimensions is laid out as the result is.
+    /// Whether each operand is laid out as the result is, or has one element.
     pub is_flat: bool,
 }
 
 impl Shape {
     #[inline]
     pub fn of(operands: &[Operand]) -> Result<Shape> {
-        let mut tensors = operands.iter().filter_map(Operand::tensor).filter(|x| x.rank() > 0);
-        let Some(first) = tensors.next() else {
-            return Ok(Shape { sizes: Dims::new(), strides: Dims::new(), numel: 1, is_flat: true });
-        };
-        // Comparing in a loop beats a call to `memcmp` on so few items.
-        if first.is_contiguous() && tensors.all(|x| x.sizes().iter().eq(first.sizes()) && x.is_contiguous()) {
-            let sizes = Dims::from_slice(first.sizes());
-            return Ok(Shape { strides: contiguous_strides(&sizes), sizes, numel: first.numel(), is_flat: true });
+        // The usual case needs no search: contiguous tensors that differ at most in leading dimensions of size 1.
+        let (mut sizes, mut numel): (&[usize], usize) = (&[], 1);
+        for x in operands.iter().filter_map(Operand::tensor) {
+            let (own, count) = (x.sizes(), x.numel());
+            let is_suffix = count == numel && own.iter().rev().zip(sizes.iter().rev()).all(|(a, b)| a == b);
+            let replaces = own.len() >= sizes.len() && (is_suffix || numel == 1);
+            let fits = replaces || (own.len() <= sizes.len() && (is_suffix || count == 1));
+            if !fits || count == 0 || !x.is_contiguous() {
+                return Self::of_any(operands);
+            }
+            (sizes, numel) = if replaces { (own, count) } else { (sizes, numel) };
         }
-        Self::of_any(operands)
+        Ok(Shape { sizes: Dims::from_slice(sizes), strides: contiguous_strides(sizes), numel, is_flat: true })
+    }
+
+    /// Whether `x` is as large as the result, and has another dimension innermost.
+    pub fn cuts_across(&self, x: &Tensor) -> bool {
+        let innermost = |strides: &[usize]| (0..strides.len()).find(|&dim| strides[dim] == 1 && self.sizes[dim] > 1);
+        x.sizes() == &self.sizes[..] && innermost(x.strides()).is_some_and(|dim| Some(dim) != innermost(&self.strides))
     }
 
     fn of_any(operands: &[Operand]) -> Result<Shape> {
@@ -62,7 +71,8 @@ impl Shape {
         };
         let strides = dense_strides(&sizes, order_by(sizes.len(), compare));
         let is_laid_out_alike = |x: &Tensor| {
-            x.sizes() == &sizes[..] && (0..sizes.len()).all(|dim| sizes[dim] == 1 || x.strides()[dim] == strides[dim])
+            x.numel() == 1
+                || (0..sizes.len()).all(|dim| sizes[dim] == 1 || broadcast_stride(x, &sizes, dim) == strides[dim])
         };
         Ok(Shape { is_flat: tensors().all(is_laid_out_alike), sizes, strides, numel })
     }

@@ -20,18 +20,22 @@ pub trait Element: Pod + PartialEq + Send + Sync + std::fmt::Debug {
     fn from_f64(value: f64) -> Self;
     fn to_f64(self) -> f64;
 
+    #[inline]
     fn from_complex(value: Complex64) -> Self {
         Self::from_f64(value.re)
     }
 
+    #[inline]
     fn to_i64(self) -> i64 {
         truncate(self.to_f64())
     }
 
+    #[inline]
     fn to_complex(self) -> Complex64 {
         Complex64::new(self.to_f64(), 0.0)
     }
 
+    #[inline]
     fn from_scalar(value: Scalar) -> Self {
         match value {
             Scalar::Bool(value) => Self::from_i64(value.into()),
@@ -41,6 +45,7 @@ pub trait Element: Pod + PartialEq + Send + Sync + std::fmt::Debug {
         }
     }
 
+    #[inline]
     fn to_scalar(self) -> Scalar {
         match Self::DTYPE {
             DType::Bool => Scalar::Bool(self.to_i64() != 0),
@@ -52,6 +57,7 @@ pub trait Element: Pod + PartialEq + Send + Sync + std::fmt::Debug {
 }
 
 /// What x86 gives for NaN and for values out of range, and so what most PyTorch users see.
+#[inline]
 fn truncate(value: f64) -> i64 {
     if value.abs() < -(i64::MIN as f64) { value as i64 } else { i64::MIN }
 }
@@ -59,18 +65,27 @@ fn truncate(value: f64) -> i64 {
 impl Element for Bool {
     const DTYPE: DType = DType::Bool;
 
+    #[inline]
     fn from_i64(value: i64) -> Self {
         Bool((value != 0).into())
     }
 
+    #[inline]
     fn from_f64(value: f64) -> Self {
         Bool((value != 0.0).into())
     }
 
+    #[inline]
     fn from_complex(value: Complex64) -> Self {
         Bool((value.re != 0.0 || value.im != 0.0).into())
     }
 
+    #[inline]
+    fn to_i64(self) -> i64 {
+        (self.0 != 0).into()
+    }
+
+    #[inline]
     fn to_f64(self) -> f64 {
         (self.0 != 0).into()
     }
@@ -81,18 +96,22 @@ macro_rules! integers {
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
 
+            #[inline]
             fn from_i64(value: i64) -> Self {
                 value as $type
             }
 
+            #[inline]
             fn from_f64(value: f64) -> Self {
                 truncate(value) as $type
             }
 
+            #[inline]
             fn to_i64(self) -> i64 {
                 self as i64
             }
 
+            #[inline]
             fn to_f64(self) -> f64 {
                 self as f64
             }
@@ -107,14 +126,17 @@ macro_rules! floats {
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
 
+            #[inline]
             fn from_i64(value: i64) -> Self {
                 $narrow(value as $wide)
             }
 
+            #[inline]
             fn from_f64(value: f64) -> Self {
                 $narrow(value as $wide)
             }
 
+            #[inline]
             fn to_f64(self) -> f64 {
                 self.into()
             }
@@ -134,22 +156,27 @@ macro_rules! complexes {
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
 
+            #[inline]
             fn from_i64(value: i64) -> Self {
                 Self::new(value as $part, 0.0)
             }
 
+            #[inline]
             fn from_f64(value: f64) -> Self {
                 Self::new(value as $part, 0.0)
             }
 
+            #[inline]
             fn from_complex(value: Complex64) -> Self {
                 Self::new(value.re as $part, value.im as $part)
             }
 
+            #[inline]
             fn to_f64(self) -> f64 {
                 self.re as f64
             }
 
+            #[inline]
             fn to_complex(self) -> Complex64 {
                 Complex64::new(self.re as f64, self.im as f64)
             }

@@ -91,8 +91,8 @@ fn on_f32(op: Op) -> Option<Kernel> {
         };
     }
     named_alike! {
-        Unary: Neg Abs Floor Ceil Trunc Round Sqrt Rsqrt Relu Hardsigmoid Hardswish LogicalNot Exp Expm1 Log Log2 Log10
-            Log1p Sin Cos Atan Tanh Erf Sigmoid Silu Gelu GeluTanh;
+        Unary: Neg Abs Floor Ceil Trunc Round Sqrt Rsqrt Relu Hardsigmoid Hardswish LogicalNot Exp Exp2 Expm1 Log Log2
+            Log10 Log1p Sin Cos Atan Tanh Erf Sigmoid Silu Gelu GeluTanh;
         Binary: Add Sub Mul Div Pow Maximum Minimum CopySign Hypot Atan2 LeakyRelu Equal NotEqual Less LessEqual;
         Ternary: Where Clamp;
     }

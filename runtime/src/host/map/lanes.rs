@@ -1,7 +1,9 @@
 //! The three types that tiles hold, and the moves between them and tensors' elements.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
+use unjit_cpu::scratch::Scratch;
 use unjit_graph::DType;
 
 use crate::{Bool, Element};
@@ -15,6 +17,7 @@ pub enum Lane {
 }
 
 impl Lane {
+    #[inline]
     pub fn of(dtype: DType) -> Lane {
         match dtype {
             DType::F64 => Lane::F64,
@@ -104,17 +107,26 @@ pub fn gather(dtype: DType) -> Gather {
 
 fn gather_rows<T: Element, L: Element>(memory: &[u8], start: usize, steps: [usize; 2], columns: usize, out: &mut [u8]) {
     let memory: &[T] = cast_slice(memory);
-    for (row, out) in cast_slice_mut::<_, L>(out).chunks_exact_mut(columns).enumerate() {
+    let rows = cast_slice_mut::<_, L>(out).chunks_exact_mut(columns).enumerate();
+    if columns <= 4 {
+        // Too few for the set-up of a vectorized loop to pay.
+        return rows.for_each(|(row, out)| {
+            let first = start + row * steps[1];
+            out.iter_mut().take(4).enumerate().for_each(|(at, out)| *out = cast(memory[first + at * steps[0]]));
+        });
+    }
+    for (row, out) in rows {
         let from = &memory[start + row * steps[1]..][..(columns - 1) * steps[0] + 1];
         match steps[0] {
             0 => out.fill(cast(from[0])),
+            1 if T::DTYPE == DType::F16 => cast_slice::<_, f16>(from).convert_to_f32_slice(cast_slice_mut(out)),
             1 => out.iter_mut().zip(from).for_each(|(out, &x)| *out = cast(x)),
             // A constant step lets the compiler vectorize the parts of complex numbers.
             2 => {
                 out.iter_mut().zip(from.as_chunks::<2>().0).for_each(|(out, pair)| *out = cast(pair[0]));
                 out[columns - 1] = cast(from[from.len() - 1]);
             }
-            step => out.iter_mut().zip(from.chunks(step)).for_each(|(out, run)| *out = cast(run[0])),
+            step => out.iter_mut().enumerate().for_each(|(at, out)| *out = cast(from[at * step])),
         }
     }
 }
@@ -125,15 +137,32 @@ pub fn convert(from: Lane, dtype: DType) -> Loop {
         each(arguments, out, |x: A| cast::<T, L>(cast(x)));
     }
     with_lane!(dtype, T, L => match from {
+        Lane::F32 if dtype == DType::F16 => round_to_half,
         Lane::F32 => through::<f32, T, L>,
         Lane::F64 => through::<f64, T, L>,
         Lane::I64 => through::<i64, T, L>,
     })
 }
 
+/// Whole slices convert with the CPU's own instructions.
+fn store_halves(lanes: &[f32], out: &mut [f16]) {
+    match *lanes {
+        [one] => out.fill(f16::from_f32(one)),
+        _ => out.convert_from_f32_slice(lanes),
+    }
+}
+
+fn round_to_half(arguments: Arguments, out: &mut [u8]) {
+    let out: &mut [f32] = cast_slice_mut(out);
+    let mut halves = Scratch::<f16>::new(out.len());
+    store_halves(cast_slice(arguments[0]), &mut halves);
+    halves.convert_to_f32_slice(out);
+}
+
 /// Writes elements of `dtype` from the lanes of their parts.
 pub fn store(dtype: DType) -> Loop {
     match dtype {
+        DType::F16 => |arguments, out| store_halves(cast_slice(arguments[0]), cast_slice_mut(out)),
         DType::C64 => |arguments, out| pairs(arguments, out, |re: f32, im| [re, im]),
         DType::C128 => |arguments, out| pairs(arguments, out, |re: f64, im| [re, im]),
         _ => with_lane!(dtype, T, L => |arguments, out| each(arguments, out, cast::<L, T>)),

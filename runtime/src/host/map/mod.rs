@@ -81,7 +81,13 @@ fn walk<'a>(
         streams.push(Stream::new(input, &operands[input.operand])?);
     }
     let mut axes = Dims::new();
-    for dim in memory_order(&shape.sizes, &shape.strides).into_iter().filter(|&dim| shape.sizes[dim] > 1) {
+    if shape.is_flat {
+        axes.push(shape.numel);
+        let varies = |input: &tile::Input| operands[input.operand].tensor().is_some_and(|x| x.numel() > 1);
+        streams.iter_mut().zip(program.inputs()).for_each(|(stream, input)| stream.push_axis(varies(input).into()));
+    }
+    let order = if shape.is_flat { Dims::new() } else { memory_order(&shape.sizes, &shape.strides) };
+    for dim in order.into_iter().filter(|&dim| shape.sizes[dim] > 1) {
         let tensors = program.inputs().iter().map(|input| operands[input.operand].tensor());
         let strides = tensors.map(|x| x.map_or(0, |x| broadcast_stride(x, &shape.sizes, dim)));
         match axes.last_mut() {

@@ -2,8 +2,13 @@
 //!
 //! A truth value is 0 or 1.
 
+#[cfg(test)]
+mod tests;
+
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
+
 use crate::math;
-use crate::simd::{Floats, Isa, Simd, dispatch};
+use crate::simd::{Floats, Ints, Isa, Simd, dispatch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unary {
@@ -20,6 +25,7 @@ pub enum Unary {
     Hardswish,
     LogicalNot,
     Exp,
+    Exp2,
     Expm1,
     Log,
     Log2,
@@ -132,6 +138,35 @@ fn hypot<S: Simd>(s: S, x: S::F32, y: S::F32) -> S::F32 {
     S::F32::select(x.eq(infinity) | y.eq(infinity), infinity, a.mul_add(a, b * b).sqrt() * inverse)
 }
 
+/// `2^(large + small)`, with none of the error of rounding that sum.
+#[inline(always)]
+fn exp2_of_sum<S: Simd>(s: S, large: S::F32, small: S::F32) -> S::F32 {
+    let whole = (large + small).round();
+    let fraction = math::exp_normal(s, (large - whole + small) * s.splat(LN_2));
+    // Two factors reach the denormal results and infinity, which one could not.
+    let whole = whole.clamp(s.splat(-200.0), s.splat(200.0)).round_to_i32();
+    let (half, bias) = (whole.shr(1), s.splat_i32(127));
+    fraction * (half + bias).shl(23).bits_to_f32() * (whole - half + bias).shl(23).bits_to_f32()
+}
+
+/// The error grows with the exponent, from about one unit in the last place.
+#[inline(always)]
+fn small_power<S: Simd>(s: S, x: &[f32], y: f32, out: &mut [f32]) {
+    // With so few bits, its product with the exponent of a float is exact.
+    let coarse = f32::from_bits(y.to_bits() & !0xFFF);
+    sweep!(s, out, |x| {
+        let exponent = (x.to_bits() - s.splat(FRAC_1_SQRT_2).to_bits()).shr(23);
+        let (near_one, exponent) = ((x.to_bits() - exponent.shl(23)).bits_to_f32(), exponent.to_f32());
+        let small = exponent * s.splat(y - coarse) + math::log2(s, near_one) * s.splat(y);
+        let power = exp2_of_sum(s, exponent * s.splat(coarse), small);
+        S::F32::select(x.eq(s.zero()), s.splat(0f32.powf(y)), power)
+    });
+    let is_odd = |x: f32| !(f32::MIN_POSITIVE..=f32::MAX).contains(&x) & (x.to_bits() != 0);
+    if x.iter().fold(false, |any, &x| any | is_odd(x)) {
+        out.iter_mut().zip(x).filter(|(_, x)| is_odd(**x)).for_each(|(out, x)| *out = x.powf(y));
+    }
+}
+
 impl Unary {
     pub fn is_transcendental(self) -> bool {
         self as u8 >= Unary::Exp as u8
@@ -162,6 +197,7 @@ impl Unary {
             Unary::Hardswish => sweep!(s, out, |x| x * (x + s.splat(3.0)).clamp(s.zero(), s.splat(6.0)) / s.splat(6.0)),
             Unary::LogicalNot => sweep!(s, out, |x| s.splat(1.0) - x),
             Unary::Exp => sweep!(s, out, |x| math::exp(s, x)),
+            Unary::Exp2 => sweep!(s, out, |x| exp2_of_sum(s, x.clamp(s.splat(-200.0), s.splat(200.0)), s.zero())),
             Unary::Expm1 => sweep!(s, out, |x| math::expm1(s, x)),
             Unary::Log => sweep!(s, out, |x| math::log(s, x)),
             Unary::Log2 => sweep!(s, out, |x| math::log2(s, x)),
@@ -205,6 +241,7 @@ impl Binary {
                 [-0.5] => sweep!(s, out, |x| s.splat(1.0) / x.sqrt()),
                 [-1.0] => sweep!(s, out, |x| s.splat(1.0) / x),
                 [-2.0] => sweep!(s, out, |x| s.splat(1.0) / (x * x)),
+                &[y] if y.abs() < 4.0 && y.fract() != 0.0 && x.len() > 1 => small_power(s, x, y, out),
                 _ => power_of_each(x, y, out),
             },
             Binary::Maximum => sweep!(s, out, |x, y| x.maximum(y)),
@@ -223,9 +260,8 @@ impl Binary {
 
 /// The C library's power is exact wherever a float holds the result, which models that cast it to an integer rely on.
 fn power_of_each(x: &[f32], y: &[f32], out: &mut [f32]) {
-    for ((out, x), y) in out.iter_mut().zip(x.iter().cycle()).zip(y.iter().cycle()) {
-        *out = x.powf(*y);
-    }
+    let (x_step, y_step) = (usize::from(x.len() > 1), usize::from(y.len() > 1));
+    out.iter_mut().enumerate().for_each(|(at, out)| *out = x[at * x_step].powf(y[at * y_step]));
 }
 
 impl Ternary {
