@@ -5,6 +5,7 @@
 
 mod factor;
 mod spectrum;
+mod svd;
 #[cfg(test)]
 mod tests;
 
@@ -101,8 +102,8 @@ impl Routine {
             }
             (Routine::Reflectors, [reflectors, factors]) => factor::reflectors(a, reflectors, factors),
             (Routine::Reflect { columns }, [q]) => factor::reflect(a, b.elements, columns, q),
-            (Routine::SingularValues, [values]) => spectrum::singular_values(a, values)?,
-            (Routine::Svd { full }, [u, values, vh]) => spectrum::svd(a, full, u, values, vh)?,
+            (Routine::SingularValues, [values]) => svd::singular_values(a, values)?,
+            (Routine::Svd { full }, [u, values, vh]) => svd::svd(a, full, u, values, vh)?,
             (Routine::HermitianEigen, [values, vectors]) => spectrum::hermitian_eigen(a, values, vectors)?,
             (Routine::Eigen, [re, im, vectors_re, vectors_im]) => {
                 spectrum::eigen(a, [re, im], [vectors_re, vectors_im])?

@@ -1,9 +1,9 @@
-//! Singular values and eigenvalues.
+//! Eigenvalues.
 
-use nalgebra::{DMatrix, DVector, SVD};
+use nalgebra::{DMatrix, DVector};
 use num_complex::Complex64;
 
-use crate::{Failure, Matrix, Number, factor};
+use crate::{Failure, Matrix, Number};
 
 /// An entry counts as zero once it is this small beside its neighbours.
 const TOLERANCE: f64 = 5.0 * f64::EPSILON;
@@ -13,59 +13,12 @@ fn most_rounds(values: usize) -> usize {
     100 * values
 }
 
-fn finite<T: Number>(a: DMatrix<T>) -> Result<DMatrix<T>, Failure> {
+pub fn finite<T: Number>(a: DMatrix<T>) -> Result<DMatrix<T>, Failure> {
     if a.iter().all(T::is_finite) { Ok(a) } else { Err(Failure::NotFinite) }
 }
 
-fn store<T: Number>(values: impl IntoIterator<Item = f64>, out: &mut [T]) {
+pub fn store<T: Number>(values: impl IntoIterator<Item = f64>, out: &mut [T]) {
     out.iter_mut().zip(values).for_each(|(out, value)| *out = T::from_real(value));
-}
-
-fn thin_svd<T: Number>(a: Matrix<T>, vectors: bool) -> Result<SVD<T, nalgebra::Dyn, nalgebra::Dyn>, Failure> {
-    let matrix = finite(DMatrix::from_row_slice(a.rows, a.columns, a.elements))?;
-    matrix.try_svd(vectors, vectors, TOLERANCE, most_rounds(a.rows.min(a.columns))).ok_or(Failure::NoConvergence)
-}
-
-pub fn singular_values<T: Number>(a: Matrix<T>, out: &mut [T]) -> Result<(), Failure> {
-    if !out.is_empty() {
-        store(thin_svd(a, false)?.singular_values.iter().copied(), out);
-    }
-    Ok(())
-}
-
-/// Extends orthonormal columns to this many.
-fn completed<T: Number>(known: DMatrix<T>, columns: usize) -> DMatrix<T> {
-    let (rows, count) = known.shape();
-    if count == columns {
-        return known;
-    }
-    let zeros = |len| vec![T::zero(); len];
-    let (mut reflectors, mut factors, mut q) = (zeros(rows * count), zeros(count), zeros(rows * columns));
-    factor::reflectors(
-        Matrix { elements: known.transpose().as_slice(), rows, columns: count },
-        &mut reflectors,
-        &mut factors,
-    );
-    factor::reflect(Matrix { elements: &reflectors, rows, columns: count }, &factors, columns, &mut q);
-    DMatrix::from_fn(
-        rows,
-        columns,
-        |row, column| if column < count { known[(row, column)] } else { q[row * columns + column] },
-    )
-}
-
-pub fn svd<T: Number>(a: Matrix<T>, full: bool, u: &mut [T], values: &mut [T], vh: &mut [T]) -> Result<(), Failure> {
-    let (mut left, mut right) = (DMatrix::zeros(a.rows, 0), DMatrix::zeros(0, a.columns));
-    if !values.is_empty() {
-        let svd = thin_svd(a, true)?;
-        store(svd.singular_values.iter().copied(), values);
-        (left, right) = svd.u.zip(svd.v_t).ok_or(Failure::NoConvergence)?;
-    }
-    // nalgebra's matrices are column-major, so a transpose holds the rows in order.
-    let side = |length| if full { length } else { values.len() };
-    u.copy_from_slice(completed(left, side(a.rows)).transpose().as_slice());
-    vh.copy_from_slice(completed(right.transpose(), side(a.columns)).as_slice());
-    Ok(())
 }
 
 pub fn hermitian_eigen<T: Number>(a: Matrix<T>, values: &mut [T], vectors: &mut [T]) -> Result<(), Failure> {
