@@ -1,6 +1,7 @@
 """Elementwise operators: values, dtypes, strides, and what fusing them must not change."""
 
 import math
+import random
 
 import pytest
 import torch
@@ -123,3 +124,25 @@ def test_empty_tensors():
 def test_a_long_chain_of_many_operands():
     terms = " + ".join(f"(xs[{index}] * {index}.5).tanh()" for index in range(40))
     check(f"def forward(xs: List[Tensor]):\n    return {terms}", ([torch.randn(3, 5) for _ in range(40)],))
+
+
+def random_operand(rng: random.Random, sizes: list[int]):
+    """It broadcasts to `sizes`, and has any dtype and any order in memory."""
+    own = [rng.choice([size, size, 1]) for size in sizes][rng.randint(0, len(sizes)) // 2 * 2 :]
+    order = rng.sample(range(len(own)), len(own))
+    dtype = rng.choice([*INTEGERS, torch.float32, torch.float32, torch.float64])
+    stored = torch.randint(-5, 6, [own[dim] for dim in order]).to(dtype)
+    return stored.permute([order.index(dim) for dim in range(len(own))])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_expressions(seed):
+    rng, names, lines = random.Random(seed), ["a", "b", "c"], []
+    forms = ["{} + {}", "{} * {}", "torch.maximum({}, {})", "torch.where({} > 1, {}, {})", "({} - 3).abs()"]
+    forms += ["{} * 0.5", "({} < {}).to(torch.int16)", "({} + 1).relu_()", "{}.clamp(0, 4) // 3", "{}.float() - {}"]
+    for index in range(10):
+        lines.append(f"    v{index} = {rng.choice(forms).format(*rng.choices(names[-5:] + names[:3], k=3))}")
+        names.append(f"v{index}")
+    shapes = [[rng.choice([1, 2, 5, 19]) for _ in range(3)] + [rng.choice([3, 70, 600])] for _ in range(6)]
+    calls = [tuple(random_operand(rng, sizes) for _ in range(3)) for sizes in shapes]
+    check("\n".join(["def forward(a, b, c):", *lines, "    return v9 + v8, v7 * v6"]), *calls, tol=0)

@@ -33,7 +33,9 @@ def test_einsum(equation, shapes):
 
 @pytest.mark.parametrize("equation", ["ij", "ij,ij", "ij,jk->l", "ij,jk->ii", "i.j,jk", "ijk,jk", "ii,jk"])
 def test_bad_equations(equation):
-    check_expression("torch.einsum(equation, xs)", equation=equation, xs=[torch.ones(2, 3), torch.ones(3, 4)], raises=True)
+    check_expression(
+        "torch.einsum(equation, xs)", equation=equation, xs=[torch.ones(2, 3), torch.ones(3, 4)], raises=True
+    )
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, torch.int64])

@@ -49,8 +49,8 @@ pub trait Element: Pod + PartialEq + Send + Sync + std::fmt::Debug {
     fn to_scalar(self) -> Scalar {
         match Self::DTYPE {
             DType::Bool => Scalar::Bool(self.to_i64() != 0),
-            dtype if dtype.is_integral() => Scalar::Int(self.to_i64()),
-            dtype if dtype.is_complex() => Scalar::Complex(self.to_complex()),
+            DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::I64 => Scalar::Int(self.to_i64()),
+            DType::C64 | DType::C128 => Scalar::Complex(self.to_complex()),
             _ => Scalar::Float(self.to_f64()),
         }
     }
