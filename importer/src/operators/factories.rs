@@ -1,6 +1,6 @@
 //! Tensors made from numbers.
 
-use unjit_graph::ops::{ElementwiseOp, FactoryOp, IndexOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::ops::{ContainerOp, ElementwiseOp, FactoryOp, IndexOp, ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Type};
 
 use super::Table;
@@ -38,6 +38,21 @@ pub(super) fn register(t: &mut Table) {
             b.op(Full, (b.arg("size"), b.arg_or("fill_value", value), dtype, ()))
         });
     }
+
+    t.row("empty_permuted", |b| {
+        let [sizes, order] = b.args("size physical_layout");
+        let in_memory = order.map_items(|dim| sizes.item(dim)).op(Full, (0, dtype_or(b, DType::F32), ()));
+        in_memory.op(ViewOp::MoveDims, (b.call("prim::rangelist", order.apply(ContainerOp::Length)), order))
+    });
+    t.row("empty_strided new_empty_strided", |b| {
+        let [sizes, strides, dtype] = b.args("size stride dtype");
+        let default = b.try_arg("self").map_or(b.constant(DType::F32), |x| x.apply(TensorOp::DType));
+        let span = b.repeat(sizes.apply(ContainerOp::Length), b.constant(1), |dim, span| {
+            let steps = sizes.item(dim).op(ScalarOp::Sub, 1).op(ScalarOp::Max, 0);
+            span.op(ScalarOp::Add, steps.op(ScalarOp::Mul, strides.item(dim)))
+        });
+        b.op(Full, ([span], 0, dtype.or_else(|| default), ())).op(ViewOp::AsStrided, (sizes, strides, 0))
+    });
 
     t.direct("arange arange.{start,start_step}", Range, "start|0 end step|1 dtype False");
     t.direct("range range.step", Range, "start end step|1 dtype True");

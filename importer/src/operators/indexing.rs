@@ -5,6 +5,7 @@ use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, IndexOp, ScalarOp,
 
 use super::Table;
 use super::arranging::{flat, sizes};
+use super::factories::count_to;
 use crate::convert::{Builder, Operands, Var};
 
 /// `x` broadcast against `other` in every dimension but `dim`.
@@ -84,6 +85,16 @@ pub(super) fn register(t: &mut Table) {
     t.row("put", |b| {
         let [x, index, source, accumulate] = b.args("self index source accumulate");
         flat(x).op(IndexPut, ([flat(index)], flat(source), accumulate)).op(ViewOp::View, sizes(x))
+    });
+    t.row("fill_diagonal_", |b| {
+        let [x, value, wrap] = b.args("self fill_value wrap");
+        let [height, width] = [0, 1].map(|dim| x.op(TensorOp::Size, dim));
+        // A wrapped diagonal skips a row each time that it starts again.
+        let rows = count_to(b, b.when(wrap, || height, || height.op(ScalarOp::Min, width)));
+        let columns = rows.op(ElementwiseOp::Remainder, width.op(ScalarOp::Add, 1));
+        let [rows, columns] = [rows, columns].map(|all| all.op(Index, [columns.op(ElementwiseOp::Less, width)]));
+        let others = b.list(columns).op(ContainerOp::Repeat, x.apply(TensorOp::Rank).op(ScalarOp::Sub, 1));
+        store(b, PUT, (b.list(rows).op(ContainerOp::Join, others), value, false))
     });
     t.row("masked_scatter", |b| {
         let [x, mask] = b.call("broadcast_tensors", [b.at(0), b.at(1)]).unpack();

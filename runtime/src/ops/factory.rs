@@ -1,6 +1,6 @@
 //! Tensors made from numbers.
 
-use num_complex::Complex64;
+use num_complex::{Complex32, Complex64};
 use unjit_graph::DType;
 use unjit_graph::ops::FactoryOp;
 
@@ -89,18 +89,15 @@ fn spaced(
     let dtype = dtype.unwrap_or(implied);
     ensure!(dtype.is_complex() || !implied.is_complex(), "complex bounds do not fit in {dtype}");
     let narrow = with_element!(dtype, T => (|z| T::from_complex(z).to_complex()) as fn(Complex64) -> Complex64);
-    // PyTorch takes these steps in the result's type, but in double precision for integers and for exponents.
-    let round = |z| if dtype.is_integral() || base.is_some() { z } else { narrow(z) };
     let (start, end) = (narrow(start.to()), narrow(end.to()));
-    let step = round(round(end - start) / round((steps.saturating_sub(1) as f64).into()).re);
-    let distance = |count: usize| match dtype {
-        DType::F16 | DType::BF16 => round(step * round((count as f64).into()).re),
-        _ => step * count as f64,
-    };
+    // PyTorch rounds the step to float32, unless it is for doubles, integers or exponents.
+    let is_single = !dtype.is_integral() && dtype.real() != DType::F64 && base.is_none();
+    let round = |z| if is_single { Complex32::from_complex(z).to_complex() } else { z };
+    let step = round(round(end - start) / steps.saturating_sub(1) as f64);
     let point = |at: usize| match at {
         0 => start,
-        _ if at < steps / 2 => start + distance(at),
-        _ => end - distance(steps - at - 1),
+        _ if at < steps / 2 => start + step * at as f64,
+        _ => end - step * (steps - at - 1) as f64,
     };
     let numbers = if dtype.is_complex() {
         Tensor::from_fn(steps, |at| base.map_or(point(at), |base| Complex64::from(base).powc(point(at))))

@@ -36,16 +36,6 @@ pub(super) fn run(cx: &Context, op: IndexOp, args: Args) -> Result<Value> {
     result.map(Value::Tensor)
 }
 
-/// A lone mask of rank 0 adds a dimension, which holds all of `x` or nothing.
-fn with_lone_mask(x: &Tensor, indices: &[Option<Tensor>]) -> Result<Option<(Tensor, [Option<Tensor>; 1])>> {
-    Ok(match indices {
-        [Some(mask)] if mask.rank() == 0 && matches!(mask.dtype(), DType::Bool | DType::U8) => {
-            Some((x.unsqueeze(0)?, [Some(mask.unsqueeze(0)?)]))
-        }
-        _ => None,
-    })
-}
-
 impl Context<'_> {
     fn take(&self, x: &Tensor, selection: &Selection) -> Result<Tensor> {
         self.backend.take(x, selection, contiguous_strides(&selection.sizes))
@@ -53,10 +43,7 @@ impl Context<'_> {
 
     /// NumPy's advanced indexing.
     pub fn index(&self, x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
-        match with_lone_mask(x, indices)? {
-            Some((x, indices)) => self.index(&x, &indices),
-            None => self.take(x, &select::advanced(self, x, indices)?),
-        }
+        self.take(x, &select::advanced(self, x, indices)?)
     }
 
     pub fn index_select(&self, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {

@@ -64,9 +64,7 @@ pub(super) fn advanced(cx: &Context, x: &Tensor, indices: &[Option<Tensor>]) -> 
         next = covered.end;
         ensure!(next <= x.rank(), "there are too many indices for {x:?}");
         let Some(index) = index else { continue };
-        if covered.is_empty() {
-            unsupported!("a mask of rank 0 beside other indices");
-        }
+        ensure!(!covered.is_empty(), "a mask needs at least one dimension");
         let coordinates = is_mask.then(|| cx.nonzero(index)).transpose()?;
         ensure!(!is_mask || x.sizes()[covered.clone()] == *index.sizes(), "the mask {index:?} does not fit {x:?}");
         for (column, dim) in (0..).zip(covered) {

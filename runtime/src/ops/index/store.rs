@@ -3,7 +3,7 @@
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
-use super::{select, slice_index, with_lone_mask};
+use super::{select, slice_index};
 use crate::backend::{Combine, Selection};
 use crate::ops::Args;
 use crate::ops::tensor::fill_value;
@@ -100,9 +100,12 @@ impl Context<'_> {
 
 pub(super) fn index_put(cx: &Context, target: &Tensor, args: Args) -> Result<()> {
     let indices: Vec<Option<Tensor>> = args.get(1)?;
-    let selection = match with_lone_mask(target, &indices)? {
-        Some((target, indices)) => select::advanced(cx, &target, &indices)?,
-        None => select::advanced(cx, target, &indices)?,
+    let selection = match &indices[..] {
+        // A lone mask of rank 0 selects everything or nothing.
+        [Some(mask)] if mask.rank() == 0 && mask.dtype() == DType::Bool => {
+            select::advanced(cx, &target.unsqueeze(0)?, &[Some(mask.unsqueeze(0)?)])?
+        }
+        indices => select::advanced(cx, target, indices)?,
     };
     let reduction = if args.get(3)? { Combine::Sum } else { Combine::Replace };
     put(cx, target, &selection, &source_for(cx, target, args.get(2)?)?, reduction)

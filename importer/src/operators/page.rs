@@ -1,0 +1,68 @@
+//! Holds `docs/operators.md` to the table.
+
+use std::collections::BTreeMap;
+
+use super::supported;
+use crate::schema::catalog;
+
+const INTRODUCTION: &str = "\
+# Operators
+
+These are the operators that unjit converts, by the names that TorchScript graphs use. `unjit inspect model.pt` reports
+any that a model needs and unjit lacks, with their source lines.
+
+- A name covers all its overloads, `out=` forms included, except those under [Missing overloads](#missing-overloads).
+- `add(_)` stands for `add` and the in-place `add_`.
+- An argument value that unjit cannot handle, such as a sparse layout or a `torch.Generator`, is refused by name.
+- Random operators draw from PyTorch's distributions, but not the same numbers. `empty` tensors hold zeros.
+- Sorts are always stable. Among equal elements, `topk`, `kthvalue` and `mode` may name another index than PyTorch does.
+
+This page is made from the operator table. To update it, run
+`UPDATE_EXPECT=1 cargo test -p unjit-importer the_page_lists_the_table`.
+";
+const WIDTH: usize = 120;
+
+fn paragraph(names: &[String]) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in names.iter().map(|name| format!("`{name}`")) {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < WIDTH => *line += &format!(" {word}"),
+            _ => lines.push(word),
+        }
+    }
+    format!("\n{}\n", lines.join("\n"))
+}
+
+fn page() -> String {
+    let supported = supported();
+    let mut names: Vec<&str> = supported.iter().map(|schema| schema.name.as_str()).collect();
+    names.dedup();
+    let has = |name: &str| names.binary_search(&name).is_ok();
+
+    // The largest namespace gets a paragraph for each initial.
+    let mut sections: BTreeMap<&str, BTreeMap<Option<char>, Vec<String>>> = BTreeMap::new();
+    for &name in names.iter().filter(|name| !name.strip_suffix('_').is_some_and(has)) {
+        let (namespace, short) = name.split_once("::").unwrap();
+        let initial = short.chars().next().filter(|_| namespace == "aten");
+        let entry = if has(&format!("{name}_")) { format!("{short}(_)") } else { short.to_owned() };
+        sections.entry(namespace).or_default().entry(initial).or_default().push(entry);
+    }
+    let mut page = INTRODUCTION.to_owned();
+    for (namespace, paragraphs) in sections {
+        page += &format!("\n## {namespace}\n");
+        page.extend(paragraphs.values().map(|names| paragraph(names)));
+    }
+    let overloads = names.iter().flat_map(|name| catalog::overloads(name));
+    let missing: Vec<_> = overloads.filter(|schema| !supported.contains(schema)).map(|schema| schema.full_name()).collect();
+    page + "\n## Missing overloads\n" + &paragraph(&missing)
+}
+
+#[test]
+fn the_page_lists_the_table() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operators.md");
+    if std::env::var_os("UPDATE_EXPECT").is_some() {
+        std::fs::write(path, page()).unwrap();
+    }
+    let is_current = std::fs::read_to_string(path).unwrap() == page();
+    assert!(is_current, "docs/operators.md is out of date: run this test with UPDATE_EXPECT=1");
+}
