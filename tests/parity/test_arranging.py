@@ -37,7 +37,8 @@ FACTORIES = """
 
 COPIES = """
     torch.cat([m, e, v[:0], m]), torch.cat([image, last], -1), torch.cat([v[:0]]), torch.stack([m, m], -1)
-    F.pad(last, [1, 2, 0, 1, 2, -1], value=1.0), F.pad(e, [1, 1, 2, 0]), F.pad(m, [-5, 2]), F.pad(image, [3, 1, -1, 2], "circular")
+    F.pad(last, [1, 2, 0, 1, 2, -1], value=1.0), F.pad(e, [1, 1, 2, 0])
+    F.pad(m, [-5, 2]), F.pad(image, [3, 1, -1, 2], "circular")
     m.repeat(2, 1, 3), m.tile([2]), s.repeat(0, 2), m.repeat_interleave(2), m.repeat_interleave(counts, 0)
     last.flip([1, -1]), s.flip(0), e.flip(1), m.roll(4), image.roll([-1, 9], [1, 3]), e.roll(1, 0)
     m.tril(), image.triu(-1), e.tril(2), v.diag(-2), m.diag(1), m.diag_embed(1, 2, 0), m.diagflat()
@@ -47,9 +48,11 @@ COPIES = """
 SHAPES = """
     torch.cat([last, last[:, :3]], 1).stride(), torch.cat([last, image], 1).stride(), torch.cat([counts, v])
     F.pad(last, [1, 1]).stride(), F.pad(last, [1, 1, 1, 1], "reflect").stride(), F.pixel_shuffle(last, 2).stride()
-    torch.hstack([v, s]), torch.hstack([m, m]), torch.vstack([v, v]), torch.dstack([m, m]), torch.column_stack([counts, m])
+    torch.hstack([v, s]), torch.hstack([m, m]), torch.vstack([v, v])
+    torch.dstack([m, m]), torch.column_stack([counts, m])
     [m.rot90(turns) for turns in range(-1, 4)], image.rot90(1, [3, 1]), m.fliplr(), m.flipud()
-    torch.meshgrid([v, s, v[1:]], indexing="xy"), torch.meshgrid([v], indexing="xy"), torch.broadcast_tensors(m, s, m[:, :1])
+    torch.meshgrid([v, s, v[1:]], indexing="xy")
+    torch.meshgrid([v], indexing="xy"), torch.broadcast_tensors(m, s, m[:, :1])
     torch.cartesian_prod(v, v[:2], v[:1]), torch.cartesian_prod(v), torch.repeat_interleave(counts)
     [torch.combinations(v, r) for r in range(6)], torch.combinations(v, 3, True)
     F.unfold(image, [2, 3], [2, 1], [1, 2], [1, 2]), F.unfold(torch.complex(image, last)[0], [3, 3])

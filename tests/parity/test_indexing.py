@@ -31,8 +31,10 @@ ANY_DTYPE = """
 
 SOME_DTYPES = """
     x.index_add(0, i, y, alpha=2), s.index_add(0, i[1:2], s), x.index_fill(1, i, s), s.index_fill(0, i[1], 3)
-    x.take_along_dim(places[:1], 2), x.take_along_dim(places), x.take_along_dim(back[:, :, None], 0)
-    x.masked_scatter(mask[:, :1, None], y), x.index_put([s > 1], s), x.put(back, y[0, 0, :2]), x.clone().put_(i, y[0, 0, :3], True)
+    x.take_along_dim(places[:1], 2), y.take_along_dim(places), s.masked_select(s > 1)
+    x.take_along_dim(back[:, :, None], 0)
+    x.masked_scatter(mask[:, :1, None], y), x.index_put([s > 1], s)
+    x.put(back, y[0, 0, :2]), x.clone().put_(i, y[0, 0, :3], True)
     torch.nonzero_static(x, size=3), torch.nonzero_static(x, size=70, fill_value=7), x.argwhere(), torch.where(s)
     x.scatter(1, places, y, reduce="multiply"), x.scatter(1, places, 2, reduce="add"), x.scatter(0, i[:0], y)
     x[:, :3, :3].fill_diagonal_(7), y.view(20, 3).fill_diagonal_(8, True), x[0].fill_diagonal_(9)

@@ -9,7 +9,9 @@ from tables import check_line, lines
 MODES = [(mode, rank, None, False) for mode in ("nearest", "nearest-exact") for rank in (1, 2, 3)]
 MODES += [(mode, 2, False, True) for mode in ("bilinear", "bicubic", "lanczos")] + [("bilinear", 2, True, True)]
 for corners in (False, True):
-    MODES += [(m, rank, corners, False) for m, rank in (("linear", 1), ("bilinear", 2), ("bicubic", 2), ("trilinear", 3))]
+    MODES += [
+        (m, rank, corners, False) for m, rank in (("linear", 1), ("bilinear", 2), ("bicubic", 2), ("trilinear", 3))
+    ]
 
 
 def images(rank: int, count: int, dtype=torch.float32):
@@ -56,7 +58,8 @@ def test_random_grids(mode, rank, padding):
         F.interpolate(x[:0], [3, 3], mode="bilinear"), F.grid_sample(x[:0], x[:0, :, :, :2], align_corners=True)
         F.interpolate(last, [3, 9]).stride(), F.interpolate(last, [3, 9], mode="bicubic").stride()
         torch.ops.aten.__interpolate(x, None, 1.7, "bilinear"), torch.ops.aten.__interpolate(x, [2, 3], None, "area")
-        torch.ops.aten.__interpolate(x, None, [1.7, 0.6], "bicubic", False, False), torch.ops.aten.__interpolate(x, 9, None)
+        torch.ops.aten.__interpolate(x, None, [1.7, 0.6], "bicubic", False, False)
+        torch.ops.aten.__interpolate(x, 9, None)
     """),
 )
 def test_expression(expression):

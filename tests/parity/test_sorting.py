@@ -25,11 +25,13 @@ ANY_DTYPE = """
     ties.sort(stable=True, dim=1), ties.sort(stable=True, dim=0, descending=True), x.argsort(), x.msort(), s.sort()
     x.topk(2), x.topk(3, 0, False), x.topk(0), s.topk(1), x[:0].sort(0), x.kthvalue(2, 1), s.kthvalue(1, 0, True)
     ties.median(1), ties.median(0, True), x.median(), s.median(0), ties.mode(1), ties.mode(-1, True), s.mode()
-    torch.unique(ties, return_inverse=True, return_counts=True), torch.unique(s, return_inverse=True), torch.unique(x[:0])
+    torch.unique(ties, return_inverse=True, return_counts=True)
+    torch.unique(s, return_inverse=True), torch.unique(x[:0])
     torch.unique(ties[0], return_inverse=True, return_counts=True, dim=0), torch.unique(ties, dim=-1)
     torch.unique_consecutive(ties, True, True), torch.unique_consecutive(ties[0, :, :1], True, True, 0)
     torch.searchsorted(ties.sort()[0], ties), torch.searchsorted(x[0, 0], x, side="right", sorter=x[0, 0].argsort())
-    torch.bucketize(ties, edges, right=True, out_int32=True), torch.bucketize(0.25, edges), torch.searchsorted(edges[:0], s)
+    torch.bucketize(ties, edges, right=True, out_int32=True)
+    torch.bucketize(0.25, edges), torch.searchsorted(edges[:0], s)
     torch.isin(x, ties), torch.isin(ties, 2, invert=True), torch.isin(2, ties), torch.isin(x, ties[:0])
 """
 
@@ -37,9 +39,11 @@ FLOATS = """
     odd.sort(stable=True), odd.sort(stable=True, descending=True), odd.double().argsort(stable=True), odd.topk(3)[0]
     holed.median(1), holed.nanmedian(1)[0], holed.median(), holed.nanmedian(), holed[:0].median()
     torch.unique(odd, return_counts=True), torch.isin(odd, odd[:4]), torch.bucketize(odd, edges)
-    holed.quantile(q, 1), holed.nanquantile(q, 1, True), holed.nanquantile(0.4), x.quantile(q, keepdim=True), s.quantile(q, 0)
+    holed.quantile(q, 1), holed.nanquantile(q, 1, True)
+    holed.nanquantile(0.4), x.quantile(q, keepdim=True), s.quantile(q, 0)
     [x.quantile(q, 1, interpolation=way) for way in ["lower", "higher", "nearest", "midpoint"]]
     ties.long().flatten().bincount(), ties.int().flatten().bincount(x.flatten()[:54], 9), q[:0].long().bincount(None, 2)
+    torch.searchsorted(holed, holed.flip(1)), torch.histogram(points, edges[[0, 2, 1, 3]])
     points.histc(7), ties.histc(3, 1, 4), s.histc(4), points[:0].histc(2), odd.histc(2, -1, 1)
     torch.histogram(points, 5), torch.histogram(ties, edges, weight=ties), torch.histogram(s, 3, density=True)
     torch.histogram(points, 4, range=[-1.0, 2.0], density=True), torch.histogram(points[:0], 2)

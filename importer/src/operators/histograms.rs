@@ -1,6 +1,6 @@
 //! Counts of elements in bins.
 
-use unjit_graph::ops::ElementwiseOp::{Equal, GreaterEqual, LessEqual, LogicalAnd, Minimum};
+use unjit_graph::ops::ElementwiseOp::{GreaterEqual, LessEqual, LogicalAnd, Minimum};
 use unjit_graph::ops::{ArrangeOp, ContainerOp, FactoryOp, IndexOp, ReduceOp, ScalarOp, SortOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Type};
 
@@ -45,16 +45,18 @@ fn even_edges<'b>(b: &'b Builder, points: Var<'b>, bins: Var<'b>) -> Var<'b> {
 fn histogram<'b>(b: &'b Builder, points: Var<'b>, edges: Var<'b>) -> Var<'b> {
     let (rank, dtype) = (edges.apply(ContainerOp::Length), points.apply(TensorOp::DType));
     b.require(points.op(TensorOp::Size, 1).equals(rank), "a histogram needs bins for each coordinate");
-    // Each dimension gets a bin on either side for the points outside, which is then cropped.
-    let sizes = edges.map_items(|edges| edges.apply(TensorOp::Numel).op(ScalarOp::Add, 1));
+    // Each dimension gets a first bin for the points outside, which is then cropped.
+    let sizes = edges.map_items(|edges| edges.apply(TensorOp::Numel));
     let indices = b.repeat(rank, b.constant(0).op(TensorOp::FromData, ()), |dim, indices| {
         let (column, edges) = (points.op(ViewOp::Select, (1, dim)), edges.item(dim));
-        let on_last_edge = column.op(Equal, edges.op(ViewOp::Select, (0, -1))).op(ViewOp::To, DType::I64);
-        indices * sizes.item(dim) + edges.op(SortOp::Search, (column, true)) - on_last_edge
+        let [low, high] = [0, -1].map(|at| edges.op(ViewOp::Select, (0, at)));
+        let inside = column.op(GreaterEqual, low).op(LogicalAnd, column.op(LessEqual, high));
+        let bins = edges.op(SortOp::Search, (column, true)).op(Minimum, sizes.item(dim).op(ScalarOp::Sub, 1));
+        indices * sizes.item(dim) + bins * inside
     });
     let length = b.repeat(rank, b.constant(1), |dim, length| length.op(ScalarOp::Mul, sizes.item(dim)));
     let weights = b.when(b.arg("weight").is_none(), || b.constant(1), || flat(b.arg("weight")));
-    let crop = b.list((-1, -1)).op(ContainerOp::Repeat, rank);
+    let crop = b.list((-1, 0)).op(ContainerOp::Repeat, rank);
     let counts = tally(b, indices, length, weights, dtype).op(ViewOp::View, sizes);
     let counts = counts.op(ArrangeOp::Pad, (crop, "constant", ()));
     let density = || {

@@ -58,7 +58,7 @@ pub(super) fn register(t: &mut Table) {
         b.when(dim.is_none(), || flat(x).op(Gather, (0, flat(index))), along)
     });
     t.row("masked_select", |b| {
-        let [x, mask] = b.call("broadcast_tensors", [b.at(0), b.at(1)]).unpack();
+        let [x, mask] = b.call("broadcast_tensors", [b.call("atleast_1d", b.at(0)), b.at(1)]).unpack();
         x.op(Index, [mask])
     });
 

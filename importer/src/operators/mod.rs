@@ -1,5 +1,8 @@
 //! The operator table: a file for each family, a row for each overload.
 
+mod gradient;
+#[cfg(test)]
+mod page;
 mod table;
 
 use std::sync::LazyLock;
@@ -56,6 +59,7 @@ families! {
     dropout,
     elementwise,
     factories,
+    gradient,
     histograms,
     indexing,
     language,

@@ -15,7 +15,8 @@ any that a model needs and unjit lacks, with their source lines.
 - `add(_)` stands for `add` and the in-place `add_`.
 - An argument value that unjit cannot handle, such as a sparse layout or a `torch.Generator`, is refused by name.
 - Random operators draw from PyTorch's distributions, but not the same numbers. `empty` tensors hold zeros.
-- Sorts are always stable. Among equal elements, `topk`, `kthvalue` and `mode` may name another index than PyTorch does.
+- Sorts are always stable. Where PyTorch promises no order among equal elements (`topk`, `kthvalue`, `mode`, and `sort`
+  without `stable=True`), its indices may differ from unjit's.
 
 This page is made from the operator table. To update it, run
 `UPDATE_EXPECT=1 cargo test -p unjit-importer the_page_lists_the_table`.
@@ -53,7 +54,8 @@ fn page() -> String {
         page.extend(paragraphs.values().map(|names| paragraph(names)));
     }
     let overloads = names.iter().flat_map(|name| catalog::overloads(name));
-    let missing: Vec<_> = overloads.filter(|schema| !supported.contains(schema)).map(|schema| schema.full_name()).collect();
+    let missing: Vec<_> =
+        overloads.filter(|schema| !supported.contains(schema)).map(|schema| schema.full_name()).collect();
     page + "\n## Missing overloads\n" + &paragraph(&missing)
 }
 

@@ -22,7 +22,9 @@ impl IndexKernels for Host {
                 for (at, offset) in offsets[done..][..length].iter_mut().enumerate() {
                     let index = indices[start + at * step];
                     match if wrap && index < 0 { index + size } else { index } {
-                        place if (0..size).contains(&place) => *offset += place * stride,
+                        place if (0..size).contains(&place) => {
+                            *offset = offset.wrapping_add(place.wrapping_mul(stride))
+                        }
                         _ => stray = Some(index),
                     }
                 }

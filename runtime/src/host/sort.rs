@@ -103,10 +103,20 @@ fn search<T: Element + PartialOrd>(threads: Threads, sorted: &Tensor, values: &T
     threads.for_rows(&mut out, 1, GRAIN, |first, out| {
         for (at, slot) in (first..).zip(out) {
             let is_past = |bound: &T| if right { *bound > elements[at] } else { *bound >= elements[at] };
-            *slot = rows[at / each * length..][..length].partition_point(|bound| !is_past(bound)) as i64;
+            *slot = bisect(&rows[at / each * length..][..length], is_past) as i64;
         }
     });
     Tensor::new(out, values.sizes())
+}
+
+/// It probes the elements that PyTorch does, so that the two agree even on a row that holds NaN or is not sorted.
+fn bisect<T>(row: &[T], is_past: impl Fn(&T) -> bool) -> usize {
+    let (mut start, mut end) = (0, row.len());
+    while start < end {
+        let middle = start.midpoint(end);
+        (start, end) = if is_past(&row[middle]) { (start, middle) } else { (middle + 1, end) };
+    }
+    start
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::{Context, MemoryFormat, Result, Scalar, Tensor, Value};
 pub(super) fn run(cx: &Context, op: RandomOp, args: Args) -> Result<Value> {
     match op {
         RandomOp::Draw => args.call(cx, draw),
-        RandomOp::Seed => Ok(cx.reseed(args.get::<i64>(0)? as u64).into()),
+        RandomOp::Seed => args.get::<i64>(0).map(|seed| cx.reseed(seed as u64)).map(Value::from),
     }
 }
 
