@@ -71,7 +71,8 @@ def test_spelled_attention_keeps_its_meaning(masking, is_bool):
         (q, k, v[0, 0, :, 0], mask),
     ]
     calls += [(q.double(), k.double(), v.double(), mask), (q[0], k[0], v[0], mask[0])]
-    check(source, *calls, Call((q, k, v[:, :, :5], mask), raises=True))
+    model = check(source, *calls, Call((q, k, v[:, :, :5], mask), raises=True))
+    assert "spelled_attention" in model._plan(tuple(x.numpy() for x in calls[0]))
 
 
 class SelfAttention(nn.Module):

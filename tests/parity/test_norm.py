@@ -74,3 +74,12 @@ def test_norm_of_a_sum_takes_any_terms(kind):
     x, y = torch.randn(2, 19, 19), torch.randn(2, 19, 19)
     calls = [(x, y), (x, y[0]), (x[0], y), (x.mT, y), (x, y.long()), (x[:0], y[:0])]
     check(NormOfSum(kind(19)), *calls, Call((x[..., :3], y[..., :3]), raises=True))
+
+
+@pytest.mark.parametrize("groups", [1, 3, 6])
+def test_group_and_instance_norms_between_convolutions(groups):
+    norms = nn.GroupNorm(groups, 6), nn.InstanceNorm1d(6, affine=True)
+    for parameter in (parameter for norm in norms for parameter in norm.parameters()):
+        nn.init.normal_(parameter)
+    model = nn.Sequential(nn.Conv1d(2, 6, 3), norms[0], nn.Conv1d(6, 6, 1), norms[1], nn.Conv1d(6, 2, 1))
+    check(model, torch.randn(2, 2, 9), torch.randn(1, 2, 3001), tol=1e-4)

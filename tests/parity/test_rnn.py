@@ -61,7 +61,9 @@ def test_networks_on_packed_and_even_sequences(kind, options, dtype, tol):
     refused = [
         Call(arguments, raises=True) for arguments in [(x, lengths - 1), (x, lengths[:3]), (x[..., :4], lengths)]
     ]
-    check(model, (x, lengths), (x[2:3, :1], lengths[2:3]), *refused, tol=tol)
+    model = check(model, (x, lengths), (x[2:3, :1], lengths[2:3]), *refused, tol=tol)
+    is_packed = "packed_rnn" in model._plan((x.numpy(), lengths.numpy()))
+    assert is_packed == (dtype == torch.float32 and "proj_size" not in options)
 
 
 @pytest.mark.parametrize(("batch_first", "side"), [(True, "left"), (False, "right")])

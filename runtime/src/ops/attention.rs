@@ -5,6 +5,7 @@ use unjit_graph::DType;
 use unjit_graph::ops::{AttentionOp, ElementwiseOp};
 
 use super::Args;
+use super::dense::joined;
 use super::norm::working_dtype;
 use crate::backend::AttentionOperands;
 use crate::{Context, Dims, Result, Tensor, Value, broadcast_sizes, checked_numel, memory_order};
@@ -131,9 +132,9 @@ impl Scores<'_> {
         let batch = broadcast_sizes(&scored, &batch_of(&value, group))?;
         let (queries, keys, width) = (query.size(-2)?, key.size(-2)?, value.size(-1)?);
         let mask =
-            self.float_mask(cx, DType::F32, spelling.fill)?.map(|mask| mask.expand(&joined(&scored, [queries, keys])));
+            self.float_mask(cx, DType::F32, spelling.fill)?.map(|mask| mask.expand(&joined(&scored, &[queries, keys])));
 
-        let sizes = joined(&batch, [queries, width]);
+        let sizes = joined(&batch, &[queries, width]);
         cx.count_flops((checked_numel(&sizes)? / width).saturating_mul(2 * keys).saturating_mul(key.size(-1)? + width));
 
         // As in PyTorch, whose fused kernel follows the layout of the query and whose general form is contiguous.
@@ -160,10 +161,6 @@ impl Scores<'_> {
         };
         cx.reshape(&cx.backend.attention(&operands)?, &sizes)
     }
-}
-
-fn joined(batch: &[usize], matrix: [usize; 2]) -> Dims {
-    batch.iter().copied().chain(matrix).collect()
 }
 
 /// Undoes the broadcasting of all dimensions but the last.

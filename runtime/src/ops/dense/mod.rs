@@ -109,7 +109,7 @@ impl Context<'_> {
     }
 }
 
-fn joined(first: &[usize], second: &[usize]) -> Dims {
+pub(super) fn joined(first: &[usize], second: &[usize]) -> Dims {
     first.iter().chain(second).copied().collect()
 }
 

@@ -1,7 +1,8 @@
 //! Between padded sequences and packed ones, which hold only the rows of each step that are in use.
 
 use super::{batch_sizes_of, descending_counts};
-use crate::{Buffer, Context, Dims, Result, Scalar, Tensor};
+use crate::ops::dense::joined;
+use crate::{Buffer, Context, Result, Scalar, Tensor};
 
 /// For each number from zero, how many of the descending `counts` exceed it: lengths to batch sizes, and back.
 fn conjugate(counts: &[usize]) -> Result<Tensor> {
@@ -26,10 +27,6 @@ fn for_each_run(
         (step, row) = (step + run.len(), row + run.len() * run[0]);
     }
     Ok(())
-}
-
-fn joined(leading: &[usize], trailing: &[usize]) -> Dims {
-    leading.iter().chain(trailing).copied().collect()
 }
 
 pub(super) fn pack(cx: &Context, x: &Tensor, lengths: &Tensor) -> Result<(Tensor, Tensor)> {
