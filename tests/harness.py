@@ -50,8 +50,7 @@ def check(model, *calls, inputs=None, tol=1e-5, exact=0.0, trace=False, loader=N
     reference = torch.jit.load(io.BytesIO(file))
     expected = [_run_torch(reference, call) for call in calls]
 
-    if folder := os.environ.get("UNJIT_TEST_KEEP_CASES"):  # For scripts/make-fixture.
-        torch.save((file, [(call.method, call.args) for call in calls if not call.raises]), f"{folder}/{uuid4()}")
+    _keep(file, [(call.method, call.args) for call in calls if not call.raises])
 
     converted = io.BytesIO()
     unjit.from_pytorch(file, inputs, loader=loader).save(converted)
@@ -94,7 +93,14 @@ def saved(model, example: tuple | None = None) -> bytes:
         model = torch.jit.script(model)
     buffer = io.BytesIO()
     torch.jit.save(model, buffer)
+    _keep(buffer.getvalue(), [])
     return buffer.getvalue()
+
+
+def _keep(file: bytes, calls: list) -> None:
+    """Leaves a case for scripts/make-fixture."""
+    if folder := os.environ.get("UNJIT_TEST_KEEP_CASES"):
+        torch.save((file, calls), f"{folder}/{uuid4()}")
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import keyword
 import os
 from collections import OrderedDict
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
+from operator import methodcaller
 from typing import IO, Any, NamedTuple, TypeVar
 
 from ._native import Error, Program, Stream
@@ -43,7 +44,7 @@ class Shared:
     def model_class(self) -> type[Model]:
         _, methods, children, attributes = self.members("")
         taken = YIELDING_NAMES.intersection(methods + children + attributes)
-        own = {name: property(partial(Module.__getattr__, name=name)) for name in taken}
+        own = {name: property(methodcaller("__getattr__", name)) for name in taken}
         return type("Model", (Model,), own) if own else Model
 
     def instance(self) -> Model:

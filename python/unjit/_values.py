@@ -31,6 +31,7 @@ def take_apart(value: Any) -> tuple[str, Any]:
         return "enum", (type(value).__name__, value.name, value.value)
     if isinstance(value, np.generic) and not isinstance(value, str):
         return "plain", np.asarray(value)
+    plain: Any
     for plain in (int, float, complex, str):
         if isinstance(value, plain):
             return "plain", plain(value)
@@ -65,10 +66,13 @@ def device(as_torch: bool) -> Any:
 
 @lru_cache(maxsize=256)
 def _tuple_class(name: str, fields: tuple[str, ...]) -> Any:
-    made: Any = namedtuple(name if name.isidentifier() else "Result", fields, rename=True)  # type: ignore[misc]
+    base = namedtuple("Result", fields, rename=True)  # type: ignore[misc]
+
     # The class is in no module, so a pickle holds how to make it again.
-    made.__reduce__ = lambda self: (named_tuple, (name, fields, list(self)))
-    return made
+    def reduce(self: Any) -> tuple[Any, ...]:
+        return named_tuple, (name, fields, list(self))
+
+    return type(name, (base,), {"__slots__": (), "__reduce__": reduce})
 
 
 def named_tuple(name: str, fields: tuple[str, ...], items: list[Any]) -> Any:

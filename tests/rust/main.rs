@@ -1,0 +1,5 @@
+//! Tests of the `unjit` crate, through its public API. One program, since each would link the whole runtime.
+
+mod api;
+mod models;
+mod mutation;
