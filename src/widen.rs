@@ -1,5 +1,6 @@
 //! Changes a model's weights to float32.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -63,12 +64,12 @@ fn convert(heap: &mut Heap, changes: impl Fn(usize, DType) -> bool) -> Result<Ha
             still_used.insert(storage);
             continue;
         };
-        if !converted.contains_key(&(storage, dtype)) {
+        if let Entry::Vacant(entry) = converted.entry((storage, dtype)) {
             let bytes = &heap.storages[storage.index()];
             let count = bytes.len() / dtype.size();
             let wide =
                 Tensor::from_bytes(&bytes[..count * dtype.size()], public, &[count])?.to_dtype(crate::DType::F32)?;
-            converted.insert((storage, dtype), heap.add_storage(wide.as_bytes()?.to_vec()));
+            entry.insert(heap.add_storage(wide.as_bytes()?.to_vec()));
         }
         if let Cell::Tensor(tensor) = &mut heap.cells[index] {
             (tensor.storage, tensor.dtype) = (converted[&(storage, dtype)], DType::F32);

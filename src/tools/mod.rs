@@ -39,8 +39,11 @@ pub fn run_profiled(instance: &Instance, call: Call, profile: &mut Profile) -> R
     instance.run_profiled(call, Some(profile))
 }
 
-/// The dtype and the sizes that the input list gives each of a method's tensors. An open size is None.
-pub fn listed_tensors(model: &Model, method: &str) -> Result<Vec<Option<(DType, Vec<Option<usize>>)>>> {
+/// A dtype and sizes, of which an open one is None.
+pub type Listed = (DType, Vec<Option<usize>>);
+
+/// What the input list gives each of a method's tensors.
+pub fn listed_tensors(model: &Model, method: &str) -> Result<Vec<Option<Listed>>> {
     let fixed = |size: &Size| if let Size::Fixed(size) = size { Some(*size) } else { None };
     let tensor = |input: &unjit_graph::Input| match &input.shape {
         unjit_graph::Shape::Tensor { sizes, dtype } => Some((DType::of(*dtype)?, sizes.iter().map(fixed).collect())),

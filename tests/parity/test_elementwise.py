@@ -5,7 +5,6 @@ import random
 
 import pytest
 import torch
-
 from harness import Call, check, check_expression
 
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from harness import check, check_expression
 
 DTYPES = [torch.float32, torch.complex128]

@@ -4,7 +4,6 @@ import math
 
 import pytest
 import torch
-
 from harness import check, check_expression
 
 DIMS = ["[0]", "[1]", "[-1]", "[0, 2]", "[2, 3]", "[1, 3]", "[0, 1, 2, 3]"]

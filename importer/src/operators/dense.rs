@@ -80,7 +80,7 @@ pub(super) fn register(t: &mut Table) {
     t.row("mm", |b| product(b, b.at(0), b.at(1), 2));
     t.row("bmm", |b| product(b, b.at(0), b.at(1), 3));
     t.row("_int_mm", |b| product(b, b.at(0).op(ViewOp::To, DType::I32), b.at(1).op(ViewOp::To, DType::I32), 2));
-    t.row("addmm", |b| addmm(b));
+    t.row("addmm", addmm);
     t.row("baddbmm", |b| add_product(b, product(b, b.at(1), b.at(2), 3)));
     t.row("_addmm_activation", |b| {
         let sum = addmm(b);

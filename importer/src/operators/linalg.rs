@@ -199,7 +199,7 @@ fn register_spectra(t: &mut Table) {
         let [u, values, vh] = b.at(0).op(Svd, false).unpack();
         b.tuple((matmul(b, u, vh), recomposed(b, adjoint(b, vh), values, vh)))
     });
-    t.row("linalg_eigh", |b| hermitian_eigen(b));
+    t.row("linalg_eigh", hermitian_eigen);
     t.row("linalg_eigvalsh", |b| hermitian_eigen(b).item(0));
     t.direct("linalg_eig", Eigen, "self");
     t.row("linalg_eigvals _linalg_eigvals", |b| b.at(0).apply(Eigen).item(0));

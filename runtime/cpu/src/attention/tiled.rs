@@ -171,8 +171,8 @@ impl<S: Simd, const N: usize> RunningSoftmax<S, N> {
             }
         }
         let (mut shifts, mut sums) = (self.peaks, [s.zero(); N]);
-        for i in 0..N {
-            shifts[i] = Softmax::Safe.shift(s, shifts[i]);
+        for shift in &mut shifts {
+            *shift = Softmax::Safe.shift(s, *shift);
         }
         // The change of base comes after the shift, where a mask of the lowest finite number can't overflow it.
         for row in scores.chunks_exact_mut(N * S::LANES) {

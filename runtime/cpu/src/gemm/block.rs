@@ -80,6 +80,9 @@ impl Left<'_, '_> {
 /// Given a group and some rows, it calls back with those rows of that group's left operand.
 type Source<'a> = &'a (dyn Fn(usize, Range<usize>, &dyn Fn(Left)) + Sync);
 
+/// Given a row and some columns, it adds their products to the sums.
+type RowSums<'a> = &'a (dyn Fn(usize, Range<usize>, &mut [f32]) + Sync);
+
 /// Where results go. It and its epilogue are known to cover `rows` by `columns`.
 pub struct Output<'a> {
     data: Disjoint<'a, f32>,
@@ -123,7 +126,7 @@ impl<'a> Output<'a> {
     }
 
     /// Fills the output with what `sum(row, columns, sums)` adds to `sums`, a few columns at a time.
-    pub fn fill(self, isa: Isa, grid: &Grid, sum: &(dyn Fn(usize, Range<usize>, &mut [f32]) + Sync)) {
+    pub fn fill(self, isa: Isa, grid: &Grid, sum: RowSums) {
         assert_eq!(grid.shape(), (self.rows, grid.group_columns()));
         assert_eq!(grid.group_columns(), self.columns);
         grid.run(|_, rows, columns| {

@@ -276,8 +276,8 @@ unsafe fn step<L: Lanes, const ROWS: usize, const VECTORS: usize, const METHOD: 
                 let sum = sums[row][vector];
                 sums[row][vector] = match METHOD {
                     PAIRED => {
-                        // SAFETY: it is a reference. There is no register for this vector, so each row reads it anew.
                         let last = if vector == 1 {
+                            // SAFETY: it is a reference. No register is free for it, so each row reads it anew.
                             unsafe { std::ptr::read_volatile(&weights[1][vector]) }
                         } else {
                             weights[1][vector]

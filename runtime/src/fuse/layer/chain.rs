@@ -61,7 +61,7 @@ pub(in crate::fuse) fn fuse_layer(e: &mut Editor, at: At) -> Result<()> {
 
 enum Product {
     Linear,
-    Convolution(ConvSettings),
+    Convolution(Box<ConvSettings>),
     Scale,
 }
 
@@ -140,7 +140,7 @@ impl Chain {
                 let settings: Vec<_> = inputs[3..].iter().map(|&id| e.constant(id)).collect::<Option<_>>()?;
                 let (settings, weight) = (ConvSettings::new(&settings).ok()?, constant(1)?);
                 let [_, outputs] = settings.channels(weight.sizes()).ok()?;
-                (Product::Convolution(settings), weight.clone(), outputs)
+                (Product::Convolution(Box::new(settings)), weight.clone(), outputs)
             }
             DenseOp::BatchNorm => {
                 let channels = constant(3)?.numel();

@@ -34,7 +34,7 @@ use crate::{Buffer, Context, Dims, Result, Tensor, Value};
 enum Kind {
     /// The weight has a row for each output.
     Linear(Arc<OnceLock<Packed>>),
-    Convolution(ConvSettings, Arc<OnceLock<ConvWeights>>),
+    Convolution(Box<ConvSettings>, Arc<OnceLock<ConvWeights>>),
     /// A batch norm by itself: a depthwise convolution whose weight has one tap.
     Scale(Arc<OnceLock<ConvWeights>>),
 }

@@ -11,7 +11,7 @@ use crate::{Context, Result, Tensor, Value};
 
 enum Weights {
     Int8 {
-        layer: Layer,
+        layer: Box<Layer>,
         reduce_range: bool,
     },
     /// Rounded to float16, and held as float32.
@@ -30,7 +30,7 @@ impl Weights {
             half if half.dtype() == DType::F16 => {
                 Self::Rounded { weight: cx.cast(half, DType::F32)?, bias: bias.get()? }
             }
-            _ => Self::Int8 { layer: Layer::pack(cx, &[weight, bias])?, reduce_range },
+            _ => Self::Int8 { layer: Box::new(Layer::pack(cx, &[weight, bias])?), reduce_range },
         })
     }
 

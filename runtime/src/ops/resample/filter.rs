@@ -6,7 +6,7 @@ use crate::backend::cubic;
 use crate::{Buffer, Result, Tensor};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Filter {
+pub(crate) enum Filter {
     Linear,
     Cubic,
     Lanczos,
@@ -44,7 +44,7 @@ pub(crate) struct Stretch {
 }
 
 /// A row for each tap and a column for each new pixel.
-pub(super) struct Table {
+pub(crate) struct Table {
     sizes: [usize; 2],
     sources: Buffer<i32>,
     weights: Buffer<f64>,
