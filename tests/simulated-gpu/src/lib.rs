@@ -1,0 +1,14 @@
+//! A stand-in for the CUDA driver. It runs a launch at once, a block at a time, and each instruction for all of a
+//! block's threads together. So it cannot show speed, faults of stream order, or races between blocks.
+
+#[allow(unsafe_code)]
+mod api;
+mod decode;
+mod driver;
+mod execute;
+mod fault;
+mod kernel;
+mod launch;
+mod log;
+mod memory;
+mod ptx;
