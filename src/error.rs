@@ -18,6 +18,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The call passed its deadline, or was asked to stop.
     Interrupted,
+    /// The GPU, its driver or NVRTC is missing or has failed.
+    Device,
 }
 
 /// A failure. Its text names the cause, and is safe to print: a model cannot put control characters in it.
@@ -83,6 +85,7 @@ impl From<unjit_runtime::Error> for Error {
         let kind = match error.kind() {
             Runtime::Invalid => ErrorKind::Invalid,
             Runtime::Unsupported => ErrorKind::Unsupported,
+            Runtime::Device => ErrorKind::Device,
             Runtime::Raised => ErrorKind::Raised,
             Runtime::OutOfMemory => ErrorKind::OutOfMemory,
             Runtime::Interrupted => ErrorKind::Interrupted,

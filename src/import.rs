@@ -8,11 +8,11 @@ use unjit_graph::Program;
 use unjit_importer::module::TorchModule;
 use unjit_importer::{File, LoadError, LoadOptions, convert};
 use unjit_runtime as runtime;
-use unjit_runtime::Threads;
+use unjit_runtime::{Device, Threads};
 
 use crate::custom::Rows;
 use crate::error::{file_error, printable};
-use crate::{Error, ErrorKind, Loader, Model, Options, Result, inputs};
+use crate::{Error, ErrorKind, Loader, Model, Options, Result, device, inputs};
 
 pub(crate) fn from_unjit(source: &mut dyn Read, length: u64, options: &Options) -> Result<Model> {
     build(unjit_graph::file::read(source, length).map_err(file_error)?, options)
@@ -55,23 +55,29 @@ pub(crate) fn build(mut program: Program, options: &Options) -> Result<Model> {
         program.inputs = Some(inputs::bind(entries, parameters, &mut warnings)?);
     }
     let settings = runtime_options(options)?;
-    let threads = settings.threads;
+    let runtime::Options { threads, device, .. } = settings;
     let warnings = warnings.iter().map(|warning| printable(warning)).collect();
-    Ok(Model { core: Arc::new(runtime::Model::new(Arc::new(program), settings)?), threads, loader: None, warnings })
+    Ok(Model {
+        core: Arc::new(runtime::Model::new(Arc::new(program), settings)?),
+        threads,
+        device,
+        loader: None,
+        warnings,
+    })
 }
 
 fn runtime_options(options: &Options) -> Result<runtime::Options> {
-    match options.device.as_deref().map(|name| name.split(':').next().unwrap_or_default()) {
-        None | Some("cpu") => {}
-        Some("cuda") => return Err(Error::new(ErrorKind::Unsupported, "unjit does not support CUDA yet; use `cpu`")),
-        Some(other) => return Err(invalid!("there is no device named {other:?}; use `cpu`")),
-    }
     ensure!(options.threads != Some(0), "a model needs 1 thread or more");
-    Ok(settings_for(options.threads.map_or_else(Threads::available, Threads::new)))
+    let device = device::open(options.device.as_deref().unwrap_or("cpu"))?;
+    Ok(settings_for(options.threads.map_or_else(Threads::available, Threads::new), device))
 }
 
-pub(crate) fn settings_for(threads: Threads) -> runtime::Options {
-    runtime::Options { threads, optimize: std::env::var_os("UNJIT_PASSES").is_none_or(|passes| passes != "off") }
+pub(crate) fn settings_for(threads: Threads, device: Option<&'static Device>) -> runtime::Options {
+    runtime::Options {
+        threads,
+        device,
+        optimize: std::env::var_os("UNJIT_PASSES").is_none_or(|passes| passes != "off"),
+    }
 }
 
 /// The methods that a caller is likely to call: the top module's, and its children's if it has no `forward`.

@@ -20,6 +20,7 @@ mod error;
 mod arguments;
 mod call;
 pub mod custom;
+mod device;
 mod dtype;
 mod import;
 mod inputs;

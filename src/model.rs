@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use unjit_graph::{CellId, Class, Field, Literal, Program};
 use unjit_runtime as runtime;
-use unjit_runtime::Threads;
+use unjit_runtime::{Device, Threads};
 
 use crate::error::file_error;
 use crate::results::{hand_over, short};
@@ -20,6 +20,7 @@ use crate::{Instance, Loader, Options, Result, Value, inputs};
 pub struct Model {
     pub(crate) core: Arc<runtime::Model>,
     pub(crate) threads: Threads,
+    pub(crate) device: Option<&'static Device>,
     pub(crate) loader: Option<Loader>,
     pub(crate) warnings: Vec<String>,
 }
@@ -82,6 +83,11 @@ impl Model {
     /// The most threads that a call uses.
     pub fn threads(&self) -> usize {
         self.threads.count()
+    }
+
+    /// Where the model runs: `cpu` or `cuda:N`.
+    pub fn device(&self) -> String {
+        crate::device::name(self.device)
     }
 
     /// The archive's extra files, by name.

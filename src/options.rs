@@ -74,7 +74,7 @@ impl Options {
         Options { threads: Some(count), ..self }
     }
 
-    /// Where the model runs. The default, and the only choice so far, is `cpu`.
+    /// Where the model runs. It is `cpu`, which is the default, `cuda` or `cuda:N`.
     pub fn device(self, name: impl Into<String>) -> Options {
         Options { device: Some(name.into()), ..self }
     }

@@ -37,7 +37,7 @@ pub(crate) fn model(model: &Model) -> Result<Option<Model>> {
         return Ok(None);
     }
     program.inputs.iter_mut().flatten().for_each(|input| widen_shape(&mut input.shape, &changed));
-    let core = runtime::Model::new(Arc::new(program), import::settings_for(model.threads))?;
+    let core = runtime::Model::new(Arc::new(program), import::settings_for(model.threads, model.device))?;
     Ok(Some(Model { core: Arc::new(core), ..model.clone() }))
 }
 

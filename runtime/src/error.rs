@@ -13,6 +13,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The call passed its deadline, or was asked to stop.
     Interrupted,
+    /// The GPU, its driver or NVRTC is missing or has failed.
+    Device,
 }
 
 /// Boxed, so that results stay small on the path that succeeds.
@@ -32,6 +34,12 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
         Error(Box::new(Details { kind, message: message.to_string(), site: None }))
+    }
+
+    #[cold]
+    pub fn of_device(error: unjit_cuda::Error) -> Error {
+        let is_full = matches!(error, unjit_cuda::Error::OutOfMemory(_));
+        Error::new(if is_full { ErrorKind::OutOfMemory } else { ErrorKind::Device }, error)
     }
 
     pub fn kind(&self) -> ErrorKind {

@@ -7,6 +7,7 @@ mod tensor;
 
 mod backend;
 mod context;
+mod cuda;
 mod fuse;
 mod host;
 mod ir;
@@ -18,9 +19,11 @@ mod plan;
 mod value;
 
 pub use context::{Context, Limits, with_host};
+pub use cuda::kernel_sources;
 pub use error::{Error, ErrorKind, Result};
 pub use model::{Method, Missing, Model, Options, Saved, State, restore};
 pub use plan::{Profile, StepProfile};
 pub use tensor::*;
 pub use unjit_cpu::Threads;
+pub use unjit_cuda::{Device, suggest_folders};
 pub use value::*;

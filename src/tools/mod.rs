@@ -9,7 +9,7 @@ use std::path::Path;
 pub use reference::{Culprit, Reference};
 pub use survey::{MethodSurvey, Survey, survey};
 use unjit_graph::Size;
-pub use unjit_runtime::{Missing, Profile, StepProfile};
+pub use unjit_runtime::{Missing, Profile, StepProfile, suggest_folders};
 use unjit_runtime::{Scalar, with_host};
 
 use crate::arguments::Lender;

@@ -106,7 +106,7 @@ def test_float_widens_weights_and_state(dtype):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"device": "cuda:0"}, "does not support CUDA"),
+        ({"device": "cuda:99"}, "no CUDA driver|no device cuda:99"),
         ({"device": "tpu"}, 'no device named "tpu"'),
         ({"threads": 0}, "`threads` must be 1 or more"),
         ({"timeout": -1}, "`timeout` must be"),

@@ -63,7 +63,7 @@ def test_convert_then_run():
         ("run m.pt -i m.pt", 1, "not a .npy file"),
         ("run m.pt -i x.npy -i -1", 1, "the gain is negative"),
         ("run m.pt -i x.npy -o absent/y.npy", 1, "cannot write"),
-        ("run m.pt -i x.npy --device cuda", 1, "does not support CUDA"),
+        ("run m.pt -i x.npy --device cuda:x", 1, "no device named"),
     ],
 )
 def test_failures_exit_with_1_and_wrong_usage_with_2(line, status, message):

@@ -8,6 +8,7 @@ mod index;
 mod linalg;
 mod map;
 mod norm;
+mod placement;
 mod pool;
 mod quantized;
 mod random;
@@ -35,6 +36,7 @@ backend! {
     index::IndexKernels,
     linalg::LinalgKernels,
     map::MapKernels,
+    placement::Placement,
     pool::PoolKernels,
     norm::NormKernels,
     quantized::QuantizedKernels,

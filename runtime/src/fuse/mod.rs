@@ -47,8 +47,19 @@ const PASSES: &[(&str, Pass)] = &[
     ("convolution epilogues", layer::fuse_map_epilogue),
 ];
 
-pub(crate) fn fuse(graph: &mut crate::ir::Graph, knowledge: &mut Knowledge) -> Result<()> {
-    for (name, pass) in PASSES {
+/// The passes whose steps run on any back end. The others make steps that call the CPU's kernels.
+const GPU_PASSES: &[(&str, Pass)] = &[
+    ("quantized weights", quantized::prepack),
+    ("quantized tables", quantized::tabulate),
+    ("framed transforms", spectrogram::recognize_stft),
+    ("spectrograms", spectrogram::fuse),
+    ("spelled attention", attention::recognize),
+    ("copies for attention", attention::drop_copies),
+    ("map", map::merge),
+];
+
+pub(crate) fn fuse(graph: &mut crate::ir::Graph, knowledge: &mut Knowledge, on_gpu: bool) -> Result<()> {
+    for (name, pass) in if on_gpu { GPU_PASSES } else { PASSES } {
         editor::run(graph, knowledge, *pass)?;
         crate::passes::check(graph, name);
     }

@@ -32,12 +32,8 @@ impl Packed {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         let describe = |tensor: &&Tensor| {
-            let start = tensor
-                .storage()
-                .bytes()
-                .as_ptr()
-                .addr()
-                .wrapping_add(tensor.offset().wrapping_mul(tensor.dtype().size()));
+            let start =
+                tensor.storage().addresses().start.wrapping_add(tensor.offset().wrapping_mul(tensor.dtype().size()));
             let quantization = tensor.quantization().map_or(0, |quantization| Arc::as_ptr(quantization).addr());
             (start, tensor.dtype(), tensor.sizes().into(), tensor.strides().into(), quantization)
         };

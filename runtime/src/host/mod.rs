@@ -23,3 +23,5 @@ use unjit_cpu::Threads;
 pub(crate) struct Host {
     pub threads: Threads,
 }
+
+impl crate::backend::Placement for Host {}

@@ -22,13 +22,17 @@ pub use state::State;
 use unjit_cpu::Threads;
 use unjit_graph::{Cell, CellId, FunctionId, Literal, Program};
 
+use crate::backend::Backend;
+use crate::cuda::Cuda;
 use crate::host::Host;
 use crate::ir::{Field, Op};
-use crate::{Context, Limits, Profile, Result, Value, with_memory_limit};
+use crate::{Context, Device, Limits, Profile, Result, Value, with_memory_limit};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub threads: Threads,
+    /// None for the CPU.
+    pub device: Option<&'static Device>,
     /// Without it, calls are inlined and nothing more. Tests compare the two.
     pub optimize: bool,
 }
@@ -53,6 +57,7 @@ pub struct Missing {
 pub struct Model {
     cells: Arc<Cells>,
     host: Host,
+    cuda: Option<Cuda>,
     plans: Plans,
     is_stateful: bool,
 }
@@ -63,18 +68,21 @@ impl Model {
         Ok(Model::with_cells(crate::with_host(|cx| Cells::new(cx, program))?, options))
     }
 
-    fn with_cells(cells: Cells, Options { threads, optimize }: Options) -> Model {
+    fn with_cells(cells: Cells, Options { threads, device, optimize }: Options) -> Model {
         let is_stateful = cells.state_cells().next().is_some();
-        Model { cells: Arc::new(cells), host: Host { threads }, plans: Plans::new(optimize), is_stateful }
+        let (cuda, plans) = (device.map(|device| Cuda::new(device, threads)), Plans::new(optimize, device.is_some()));
+        Model { cells: Arc::new(cells), host: Host { threads }, cuda, plans, is_stateful }
     }
 
     fn with_context<R>(&self, random: &AtomicU64, limits: Limits, work: impl FnOnce(&Context) -> R) -> R {
-        work(&Context::new(&self.host, self.host.threads, random, limits))
+        let backend = self.cuda.as_ref().map_or(&self.host as &dyn Backend, |cuda| cuda);
+        work(&Context::new(backend, self.host.threads, random, limits))
     }
 
-    /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short.
+    /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short. It runs
+    /// on the host, where constants must be.
     fn prepare<R>(&self, work: impl FnOnce(&Context) -> R) -> R {
-        self.with_context(&AtomicU64::new(0), Limits::default(), work)
+        work(&Context::new(&self.host, self.host.threads, &AtomicU64::new(0), Limits::default()))
     }
 
     pub fn program(&self) -> &Arc<Program> {

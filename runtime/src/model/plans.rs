@@ -27,6 +27,7 @@ pub(super) struct General {
 
 pub(super) struct Plans {
     optimize: bool,
+    on_gpu: bool,
     /// Its lock is held while a plan is made, so that two threads do not pack the same weights.
     general: Mutex<FxHashMap<Method, Arc<General>>>,
     ready: RwLock<FxHashMap<Method, Specializations>>,
@@ -39,8 +40,8 @@ fn signature_of(arguments: &[Value]) -> Signature {
 }
 
 impl Plans {
-    pub fn new(optimize: bool) -> Plans {
-        Plans { optimize, general: Mutex::default(), ready: RwLock::default(), packed: Packed::default() }
+    pub fn new(optimize: bool, on_gpu: bool) -> Plans {
+        Plans { optimize, on_gpu, general: Mutex::default(), ready: RwLock::default(), packed: Packed::default() }
     }
 
     pub fn general(cx: &Context, cells: &Cells, method: Method, optimize: bool) -> Result<General> {
@@ -102,7 +103,7 @@ impl Plans {
         if self.optimize {
             let facts = passes::optimize(cx, cells, &mut graph, signature)?;
             let observed = passes::free_layouts(cells, &mut graph);
-            fuse(&mut graph, &mut Knowledge { cx, packed: &self.packed, facts, observed })?;
+            fuse(&mut graph, &mut Knowledge { cx, packed: &self.packed, facts, observed }, self.on_gpu)?;
         }
         Ok((graph, start.sites.clone()))
     }

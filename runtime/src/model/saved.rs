@@ -1,5 +1,6 @@
 //! Between live values and heaps.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -163,7 +164,7 @@ impl<'a> Saver<'a> {
             (Value::Device, _) => return Ok(Literal::Device),
             (Value::Str(text), _) => return Ok(Literal::Str(text.to_string())),
             (Value::Tuple(items), _) => return self.all(items, depth).map(Literal::Tuple),
-            (Value::Tensor(tensor), _) => Cell::Tensor(self.tensor(tensor)),
+            (Value::Tensor(tensor), _) => Cell::Tensor(self.tensor(tensor)?),
             (Value::List(list), _) => Cell::List(self.all(&list.read(), depth)?),
             (Value::Object(object), _) => {
                 Cell::Object { class: object.class, fields: self.all(&object.fields.read(), depth)? }
@@ -179,15 +180,18 @@ impl<'a> Saver<'a> {
         Ok(Literal::Cell(id))
     }
 
-    fn tensor(&mut self, tensor: &Tensor) -> StoredTensor {
-        let entry = self.storages.entry(Arc::as_ptr(tensor.storage()).addr());
-        StoredTensor {
-            storage: *entry.or_insert_with(|| self.heap.add_storage(tensor.storage().to_bytes())),
+    fn tensor(&mut self, tensor: &Tensor) -> Result<StoredTensor> {
+        let storage = match self.storages.entry(Arc::as_ptr(tensor.storage()).addr()) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(self.heap.add_storage(tensor.storage().to_bytes()?)),
+        };
+        Ok(StoredTensor {
+            storage,
             dtype: tensor.dtype(),
             sizes: tensor.sizes().to_vec(),
             strides: tensor.strides().to_vec(),
             offset: tensor.offset(),
             quantization: tensor.quantization().map(|quantization| (**quantization).clone()),
-        }
+        })
     }
 }

@@ -207,7 +207,7 @@ impl<'a> Builder<'a> {
         if !op.effect().is_pure() || !(makes_nothing || may_freeze) {
             return None;
         }
-        let bytes = |value: &Value| value.as_tensor().map_or(0, |tensor| tensor.storage().bytes().len());
+        let bytes = |value: &Value| value.as_tensor().map_or(0, |tensor| tensor.storage().len());
         let all_bytes =
             |value: &&Value| value.with_items(|items| items.iter().map(bytes).sum()).unwrap_or_else(|| bytes(value));
         let limit = FOLDING_ALLOWANCE + 8 * values.iter().map(all_bytes).sum::<usize>();

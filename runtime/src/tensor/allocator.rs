@@ -98,6 +98,24 @@ impl Drop for Block {
     }
 }
 
+/// Memory on a GPU, counted against the call's limit.
+pub(super) struct Charge(usize);
+
+impl Charge {
+    pub fn new(len: usize) -> Result<Charge> {
+        let why = "passes the call's memory limit; raise it, or use smaller inputs";
+        let refuse = || Error::new(ErrorKind::OutOfMemory, format_args!("a tensor of {len} bytes {why}"));
+        ALLOWANCE.set(ALLOWANCE.get().checked_sub(len).ok_or_else(refuse)?);
+        Ok(Charge(len))
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        ALLOWANCE.set(ALLOWANCE.get().saturating_add(self.0));
+    }
+}
+
 /// Frees the blocks that this thread keeps.
 pub(crate) fn release_kept_memory() {
     KEPT.set(Kept { classes: Vec::new(), bytes: 0 });

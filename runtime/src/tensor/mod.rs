@@ -4,7 +4,9 @@
 mod element;
 
 mod allocator;
+mod device;
 mod layout;
+mod mirror;
 mod storage;
 mod views;
 
@@ -53,7 +55,7 @@ impl Tensor {
         let Header { storage, dtype, sizes, strides, offset, .. } = &header;
         ensure!(sizes.len() == strides.len(), "the sizes {sizes:?} and the strides {strides:?} differ in length");
         let end = span(sizes, strides).and_then(|span| span.checked_add(*offset)?.checked_mul(dtype.size()));
-        let inside = checked_numel(sizes)? == 0 || end.is_some_and(|end| end <= storage.bytes().len());
+        let inside = checked_numel(sizes)? == 0 || end.is_some_and(|end| end <= storage.len());
         ensure!(inside, "sizes {sizes:?}, strides {strides:?} and offset {offset} reach outside the tensor's storage");
         Ok(Tensor(Arc::new(SharedHeader::new(header))))
     }
@@ -178,7 +180,7 @@ impl Tensor {
         if range.is_empty() {
             return Ok(&[]);
         }
-        let elements = self.storage().bytes().get(range).and_then(|bytes| bytemuck::try_cast_slice(bytes).ok());
+        let elements = self.storage().bytes()?.get(range).and_then(|bytes| bytemuck::try_cast_slice(bytes).ok());
         elements.ok_or_else(unreadable)
     }
 
@@ -201,7 +203,7 @@ impl Tensor {
 
     /// Whether the two share a storage, or have storages that share memory, as two arguments may.
     pub fn overlaps(&self, other: &Tensor) -> bool {
-        let (a, b) = (self.storage().bytes().as_ptr_range(), other.storage().bytes().as_ptr_range());
+        let (a, b) = (self.storage().addresses(), other.storage().addresses());
         a.start < b.end && b.start < a.end
     }
 

@@ -4,16 +4,22 @@
 //! - Whatever several threads can reach is frozen first, and what is frozen refuses every change.
 //! - Everything else belongs to one call, or to one instance whose calls take turns.
 //! - Only an op with the `Write` effect changes anything, and it holds no other borrow of what it changes.
+//!
+//! A storage that a GPU has used has a [`Mirror`] there. What is frozen was made on the host, so that side stays current.
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+use unjit_cuda::Device;
 
 use super::Header;
 use super::allocator::Block;
+use super::mirror::{Mirror, Side, note_write_to_loan};
 use crate::Result;
 
 pub(super) enum Memory {
@@ -26,10 +32,26 @@ pub(super) enum Memory {
         len: usize,
         writable: bool,
     },
+    /// The host has no copy.
+    Absent,
+}
+
+impl Memory {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Memory::Owned(block) => block.bytes(),
+            Memory::Saved(bytes) => bytes,
+            // SAFETY: `Loan::new`'s caller keeps the range valid until the loan ends, which replaces this variant.
+            Memory::Lent { start, len, .. } => unsafe { std::slice::from_raw_parts(*start, *len) },
+            Memory::Absent => &[],
+        }
+    }
 }
 
 pub(crate) struct Storage {
     memory: UnsafeCell<Memory>,
+    len: usize,
+    mirror: OnceLock<Box<Mutex<Mirror>>>,
     frozen: AtomicBool,
 }
 
@@ -40,7 +62,22 @@ unsafe impl Sync for Storage {}
 
 impl Storage {
     pub(super) fn new(memory: Memory) -> Arc<Storage> {
-        Arc::new(Storage { memory: UnsafeCell::new(memory), frozen: AtomicBool::new(false) })
+        let len = memory.bytes().len();
+        Arc::new(Storage {
+            memory: UnsafeCell::new(memory),
+            len,
+            mirror: OnceLock::new(),
+            frozen: AtomicBool::new(false),
+        })
+    }
+
+    fn over_mirror(mirror: Mirror, len: usize) -> Arc<Storage> {
+        let mirror = Box::new(Mutex::new(mirror)).into();
+        Arc::new(Storage { memory: UnsafeCell::new(Memory::Absent), len, mirror, frozen: AtomicBool::new(false) })
+    }
+
+    pub(super) fn on_device(device: &'static Device, len: usize) -> Result<Arc<Storage>> {
+        Ok(Storage::over_mirror(Mirror::new(device, len, Side::Device)?, len))
     }
 
     /// Shares saved bytes if they are aligned for every dtype, and copies them if not.
@@ -52,8 +89,9 @@ impl Storage {
     }
 
     /// The contents as they are now, with no copy if they are still the saved ones.
-    pub fn to_bytes(&self) -> Bytes {
-        if let Memory::Saved(bytes) = self.memory() { bytes.clone() } else { Bytes::copy_from_slice(self.bytes()) }
+    pub fn to_bytes(&self) -> Result<Bytes> {
+        let current = self.bytes()?;
+        Ok(if let Memory::Saved(bytes) = self.memory() { bytes.clone() } else { Bytes::copy_from_slice(current) })
     }
 
     fn memory(&self) -> &Memory {
@@ -61,13 +99,46 @@ impl Storage {
         unsafe { &*self.memory.get() }
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        match self.memory() {
-            Memory::Owned(block) => block.bytes(),
-            Memory::Saved(bytes) => bytes,
-            // SAFETY: `Loan::new`'s caller keeps the range valid until the loan ends, which replaces this variant.
-            Memory::Lent { start, len, .. } => unsafe { std::slice::from_raw_parts(*start, *len) },
+    fn mirror(&self) -> Option<MutexGuard<'_, Mirror>> {
+        self.mirror.get().map(|mirror| mirror.lock())
+    }
+
+    /// In bytes.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The host waits here if a GPU has newer ones.
+    #[inline]
+    pub fn bytes(&self) -> Result<&[u8]> {
+        if let Some(mirror) = self.mirror.get() {
+            self.fetch(mirror)?;
         }
+        Ok(self.memory().bytes())
+    }
+
+    #[cold]
+    fn fetch(&self, mirror: &Mutex<Mirror>) -> Result<()> {
+        let mut mirror = mirror.lock();
+        if mirror.is_current(Side::Host, mirror.memory.is_borrowed()) {
+            return Ok(());
+        }
+        if !matches!(self.memory(), Memory::Owned(_)) {
+            self.replace(Memory::Owned(Block::new(self.len)?));
+        }
+        // SAFETY: the host's side is out of date since a write, so by the module's rules no borrow of it is live.
+        mirror.download(unsafe { self.bytes_mut() })
+    }
+
+    /// Where its bytes are: on a GPU if that side is a caller's or the only one, and otherwise on the host.
+    pub fn addresses(&self) -> Range<usize> {
+        let is_home =
+            |mirror: &MutexGuard<Mirror>| mirror.memory.is_borrowed() || matches!(self.memory(), Memory::Absent);
+        let start = match self.mirror().filter(is_home) {
+            Some(mirror) => mirror.memory.address() as usize,
+            None => self.memory().bytes().as_ptr().addr(),
+        };
+        start..start.saturating_add(self.len)
     }
 
     pub fn freeze(&self) {
@@ -79,27 +150,119 @@ impl Storage {
     }
 
     pub fn is_owned(&self) -> bool {
-        matches!(self.memory(), Memory::Owned(_))
+        matches!(self.memory(), Memory::Owned(_) | Memory::Absent)
+            && self.mirror().is_none_or(|mirror| !mirror.memory.is_borrowed())
     }
 
-    fn replace(&self, block: Block) {
-        // SAFETY: both callers change an unfrozen storage of which no borrow is live.
-        unsafe { *self.memory.get() = Memory::Owned(block) }
+    pub(super) fn is_on_host(&self) -> bool {
+        self.mirror().is_none_or(|mirror| mirror.is_current(Side::Host, mirror.memory.is_borrowed()))
+    }
+
+    pub(super) fn is_written_on_host(&self) -> bool {
+        matches!(self.memory(), Memory::Lent { writable: true, .. })
+    }
+
+    fn replace(&self, memory: Memory) {
+        // SAFETY: all callers change an unfrozen storage of which no borrow is live.
+        unsafe { *self.memory.get() = memory }
+    }
+
+    /// # Safety
+    /// This must be the only access, and lent memory must be writable.
+    #[expect(clippy::mut_from_ref, reason = "see the module's rules")]
+    unsafe fn bytes_mut(&self) -> &mut [u8] {
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            match &mut *self.memory.get() {
+                Memory::Owned(block) => block.bytes_mut(),
+                Memory::Lent { start, len, .. } => std::slice::from_raw_parts_mut(*start, *len),
+                Memory::Saved(_) | Memory::Absent => &mut [],
+            }
+        }
     }
 
     /// Memory that is not ours to change is copied first.
     pub(super) fn modify<R>(&self, change: impl FnOnce(&mut [u8]) -> Result<R>) -> Result<R> {
+        self.begin_host_write()?;
+        // SAFETY: it is not frozen, so by the module's rules this is the only access, and it is ours or writable.
+        let result = change(unsafe { self.bytes_mut() });
+        self.end_host_write().and(result)
+    }
+
+    fn begin_host_write(&self) -> Result<()> {
         ensure!(!self.is_frozen(), "a constant of the model cannot be written");
+        let bytes = self.bytes()?;
         if matches!(self.memory(), Memory::Saved(_) | Memory::Lent { writable: false, .. }) {
-            self.replace(block_of(self.bytes())?);
+            self.replace(Memory::Owned(block_of(bytes)?));
         }
-        // SAFETY: it is not frozen, so by the module's rules this is the only access.
-        change(match unsafe { &mut *self.memory.get() } {
-            Memory::Owned(block) => block.bytes_mut(),
-            // SAFETY: `Loan::new`'s caller said that the range is writable.
-            Memory::Lent { start, len, .. } => unsafe { std::slice::from_raw_parts_mut(*start, *len) },
-            Memory::Saved(_) => &mut [],
-        })
+        self.mirror().filter(|mirror| !mirror.writes_through).map_or(Ok(()), |mut mirror| mirror.make_own())
+    }
+
+    fn end_host_write(&self) -> Result<()> {
+        if self.is_written_on_host() {
+            note_write_to_loan();
+        }
+        match self.mirror() {
+            Some(mut mirror) if mirror.writes_through => {
+                note_write_to_loan();
+                return mirror.upload(self.memory().bytes());
+            }
+            Some(mut mirror) => mirror.note_write(Side::Host),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn current_mirror(&self, device: &'static Device) -> Result<MutexGuard<'_, Mirror>> {
+        let mut mirror = match self.mirror() {
+            Some(mirror) => mirror,
+            None => {
+                let new = Mirror::new(device, self.len, Side::Host)?;
+                self.mirror.get_or_init(|| Box::new(Mutex::new(new))).lock()
+            }
+        };
+        let own = mirror.memory.device();
+        ensure!(own == device, "a tensor is on {own:?}, and the model on {device:?}; move one of them");
+        if !mirror.is_current(Side::Device, matches!(self.memory(), Memory::Lent { .. })) {
+            ensure!(!matches!(self.memory(), Memory::Absent), "a tensor's memory is gone");
+            mirror.upload(self.memory().bytes())?;
+        }
+        Ok(mirror)
+    }
+
+    pub(super) fn device_address(&self, device: &'static Device) -> Result<u64> {
+        Ok(self.current_mirror(device)?.memory.address())
+    }
+
+    pub(super) fn device_address_to_write(&self, device: &'static Device) -> Result<u64> {
+        ensure!(!self.is_frozen(), "a constant of the model cannot be written");
+        ensure!(!self.is_written_on_host(), "a kernel cannot write to an argument in the host's memory");
+        let mut mirror = self.current_mirror(device)?;
+        if mirror.writes_through {
+            note_write_to_loan();
+        } else {
+            mirror.make_own()?;
+        }
+        if matches!(self.memory(), Memory::Saved(_) | Memory::Lent { .. }) {
+            self.replace(Memory::Absent);
+        }
+        mirror.note_write(Side::Device);
+        Ok(mirror.memory.address())
+    }
+
+    /// Takes a copy of what is lent. With no memory for one the storage is emptied, so that reading it is an error.
+    fn outlive_loan(&self) {
+        if let Memory::Lent { .. } = self.memory() {
+            self.replace(block_of(self.memory().bytes()).map_or(Memory::Absent, Memory::Owned));
+            if let Some(mut mirror) = self.mirror().filter(|mirror| !mirror.is_current(Side::Device, true)) {
+                mirror.note_write(Side::Host);
+            }
+        } else if let Some(mut mirror) = self.mirror()
+            && mirror.make_own().is_err()
+        {
+            self.replace(Memory::Absent);
+            mirror.abandon();
+        }
     }
 }
 
@@ -110,7 +273,7 @@ fn block_of(bytes: &[u8]) -> Result<Block> {
 }
 
 /// A caller's memory, lent for one call. When the loan is dropped, tensors that still use the memory get a copy.
-pub struct Loan(pub(super) Arc<Storage>);
+pub struct Loan(pub(super) Arc<Storage>, Option<&'static Device>);
 
 impl Loan {
     /// # Safety
@@ -118,21 +281,25 @@ impl Loan {
     /// still be running then. If `writable` is false, a model that writes to it writes to a copy.
     pub unsafe fn new(start: *mut u8, len: usize, writable: bool) -> Loan {
         let start = if len == 0 { std::ptr::dangling_mut::<u128>().cast() } else { start };
-        Loan(Storage::new(Memory::Lent { start, len, writable }))
+        Loan(Storage::new(Memory::Lent { start, len, writable }), None)
+    }
+
+    /// # Safety
+    /// As for [`new`](Self::new). The range is on `device`, and is ready for work on its legacy default stream.
+    pub unsafe fn on_device(device: &'static Device, address: u64, len: usize, writable: bool) -> Loan {
+        // SAFETY: the caller keeps the range valid until the loan is dropped, which waits for the device.
+        let memory = unsafe { unjit_cuda::Memory::borrowed(device, address, len) };
+        Loan(Storage::over_mirror(Mirror::lent(memory, writable), len), Some(device))
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        if Arc::strong_count(&self.0) == 1 || self.0.is_owned() {
-            return;
+        if Arc::strong_count(&self.0) > 1 {
+            self.0.outlive_loan();
         }
-        match block_of(self.0.bytes()) {
-            Ok(block) => self.0.replace(block),
-            // With no memory for a copy the storage is emptied, so that reading it is an error.
-            // SAFETY: no call is running, so no borrow is live.
-            Err(_) => unsafe { *self.0.memory.get() = Memory::Saved(Bytes::new()) },
-        }
+        // Kernels may still be using the memory. If one has failed, the next use of the device says so.
+        _ = self.1.map(Device::wait);
     }
 }
 

@@ -82,7 +82,7 @@ pub(super) fn reallocate(cx: &Context, x: &Tensor, sizes: Dims, format: Option<M
         return Ok(x.clone());
     }
     let strides = format.unwrap_or(MemoryFormat::Contiguous).strides_like(&sizes, &contiguous_strides(&sizes))?;
-    let held = (x.storage().bytes().len() / x.dtype().size()).saturating_sub(x.offset());
+    let held = (x.storage().len() / x.dtype().size()).saturating_sub(x.offset());
     let missing = checked_numel(&sizes)?.saturating_sub(held);
     let mut memory = x.as_strided(smallvec![held], smallvec![1], x.offset())?;
     if missing > 0 {

@@ -1,0 +1,39 @@
+//! Why the GPU cannot be used.
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no CUDA driver was found; install NVIDIA's driver, or use the device `cpu`")]
+    NoDriver,
+    #[error("NVRTC was not found; run `pip install 'unjit[cuda]'`, or set UNJIT_NVRTC to the path of libnvrtc")]
+    NoCompiler,
+    #[error("{variable} names a library that cannot be opened ({cause}); correct it or unset it")]
+    WrongPath { variable: &'static str, cause: String },
+    #[error("{library} lacks {function}; install a release for CUDA 12 or later")]
+    MissingFunction { library: &'static str, function: &'static str },
+    #[error(
+        "the driver supports CUDA {}.{}, which is too old for NVRTC {compiler}; update the driver, \
+         or set UNJIT_NVRTC to the path of an older libnvrtc",
+        driver / 1000,
+        driver % 1000 / 10
+    )]
+    OldDriver { driver: i32, compiler: i32 },
+    #[error(
+        "NVRTC {compiler} cannot compile for this GPU, whose compute capability is {}.{}; \
+         set UNJIT_NVRTC to the path of an older libnvrtc, or use the device `cpu`",
+        capability / 10,
+        capability % 10
+    )]
+    OldDevice { capability: i32, compiler: i32 },
+    #[error(
+        "there is no device cuda:{ordinal}, as the driver sees {count} GPUs; check CUDA_VISIBLE_DEVICES, or use `cpu`"
+    )]
+    NoDevice { ordinal: usize, count: usize },
+    #[error("the GPU has no room for {0} more bytes; use smaller inputs, or free what else is on it")]
+    OutOfMemory(usize),
+    #[error("NVRTC refused a kernel, which is a bug in unjit; use the device `cpu`, and report this:\n{0}")]
+    Compilation(String),
+    #[error("{function} failed with {status}")]
+    Failed { function: &'static str, status: String },
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
