@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::compiler::{self, Target};
 use crate::library::Wanted;
 use crate::memory::Pool;
-use crate::{Error, Result};
+use crate::{Blas, Error, Result};
 
 /// Every function of the driver that this crate calls.
 const FUNCTIONS: &[&str] = &[
@@ -63,9 +63,10 @@ pub struct Device {
     context: CUcontext,
     pub(crate) target: Target,
     pub(crate) pool: Pool,
+    blas: Option<Blas>,
 }
 
-// SAFETY: a context may be current on any number of threads.
+// SAFETY: a context may be current on any number of threads, and cuBLAS's handle is behind a lock.
 unsafe impl Send for Device {}
 // SAFETY: as above.
 unsafe impl Sync for Device {}
@@ -112,13 +113,18 @@ impl Device {
             call!(cuDeviceGetAttribute(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle))?;
             let target = compiler::target_for(version, major * 10 + minor)?;
             call!(cuDevicePrimaryCtxRetain(&mut context, handle))?;
-            Ok(Device { ordinal, context, target, pool: Pool::new() })
+            let device = Device { ordinal, context, target, pool: Pool::new(), blas: None };
+            Ok(Device { blas: Blas::open(&device, version / 1000)?, ..device })
         }
     }
 
     /// The `N` of `cuda:N`.
     pub fn ordinal(&self) -> usize {
         self.ordinal
+    }
+
+    pub fn blas(&self) -> Option<&Blas> {
+        self.blas.as_ref()
     }
 
     /// Runs `work` in this device's context. Another library's context is put back, since it is that library's device.

@@ -6,6 +6,8 @@ pub enum Error {
     NoDriver,
     #[error("NVRTC was not found; run `pip install 'unjit[cuda]'`, or set UNJIT_NVRTC to the path of libnvrtc")]
     NoCompiler,
+    #[error("cuBLAS was not found; set UNJIT_CUBLAS to the path of libcublas, or unset UNJIT_CUDA_BLAS")]
+    NoBlas,
     #[error("{variable} names a library that cannot be opened ({cause}); correct it or unset it")]
     WrongPath { variable: &'static str, cause: String },
     #[error("{library} lacks {function}; install a release for CUDA 12 or later")]

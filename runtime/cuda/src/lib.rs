@@ -3,6 +3,7 @@
 //! All work goes to the legacy default stream of a device's primary context. So it runs in the order in which it was
 //! queued, from whichever thread, and memory may be reused as soon as its last use has been queued.
 
+mod blas;
 mod cache;
 mod compiler;
 mod device;
@@ -11,6 +12,7 @@ mod kernel;
 mod library;
 mod memory;
 
+pub use blas::{Blas, Gemm, Matrices};
 pub use compiler::{Compiled, Target, compile};
 pub use device::Device;
 pub use error::{Error, Result};

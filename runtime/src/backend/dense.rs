@@ -18,6 +18,6 @@ pub(crate) trait DenseKernels {
     /// each column.
     fn matmul(&self, a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<Tensor>;
 
-    /// `x` has a batch dimension. The result is channels-last.
+    /// `x` has a batch dimension. The result is channels-last, or else has the strides that PyTorch would give it.
     fn convolution(&self, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, shape: &ConvShape) -> Result<Tensor>;
 }

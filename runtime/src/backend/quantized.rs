@@ -1,7 +1,23 @@
-use unjit_cpu::pooling::Pooling;
-use unjit_cpu::quantized::{self, Affine, Blend, Convolution};
+use std::sync::OnceLock;
 
+use unjit_cpu::pooling::Pooling;
+use unjit_cpu::quantized::{self, Affine, Blend, Convolution, Geometry};
+
+use crate::cuda::CenteredFilters;
 use crate::{Result, Tensor};
+
+/// A quantized layer's weights, and what each back end has made of them at its first use.
+pub(crate) struct ByteFilters {
+    pub geometry: Geometry,
+    /// Contiguous, in PyTorch's order.
+    pub weights: Tensor,
+    /// These have an element for each output channel.
+    pub scales: Vec<f32>,
+    pub zero_points: Vec<i8>,
+    pub bias: Vec<f32>,
+    pub host: OnceLock<Convolution>,
+    pub cuda: OnceLock<CenteredFilters>,
+}
 
 /// What a quantized convolution or linear layer gives: bytes, which a ReLU may hold at the zero point, or floats.
 #[derive(Clone, Copy)]
@@ -36,7 +52,7 @@ pub(crate) trait QuantizedKernels {
     fn convolve_bytes(
         &self,
         x: (&Tensor, Affine),
-        weights: &Convolution,
+        filters: &ByteFilters,
         sizes: &[usize],
         to: Requantization,
     ) -> Result<Tensor>;

@@ -7,7 +7,7 @@ use super::launch::{Out, fits, items, tasks};
 use super::source::Source;
 use crate::backend::CopyKernels;
 use crate::host::walk::Walk;
-use crate::{Dims, Result, Tensor, memory_order};
+use crate::{Dims, MemoryFormat, Result, Tensor, memory_order};
 
 pub(super) static COPY: Source = Source {
     name: "copy",
@@ -73,6 +73,24 @@ fn is_lone_host_element(x: &Tensor) -> bool {
 }
 
 impl Cuda {
+    /// `x` itself if it has this dtype, and otherwise a copy with its order of dimensions.
+    pub(super) fn cast(&self, x: &Tensor, dtype: DType) -> Result<Tensor> {
+        if x.dtype() == dtype {
+            return Ok(x.clone());
+        }
+        let copy = self.output_with(dtype, x.sizes(), MemoryFormat::Preserve.strides_like(x.sizes(), x.strides())?)?;
+        self.copy(&copy, x).map(|()| copy)
+    }
+
+    /// `x` itself if it has this dtype and is contiguous, and otherwise such a copy.
+    pub(super) fn contiguous_as(&self, x: &Tensor, dtype: DType) -> Result<Tensor> {
+        if x.dtype() == dtype && x.is_contiguous() {
+            return Ok(x.clone());
+        }
+        let copy = self.output(dtype, x.sizes())?;
+        self.copy(&copy, x).map(|()| copy)
+    }
+
     /// The first element of a tensor on the host, converted.
     fn first_bits(&self, x: &Tensor, dtype: DType) -> Result<[usize; 2]> {
         let (element, mut bits) = (self.host.empty(dtype, &[], Dims::new())?, [0; 2]);

@@ -1,7 +1,8 @@
 //! Launches a kernel on tensors. `kernels/prelude.cu` has the other side of these conventions.
 #![allow(unsafe_code)]
 
-use unjit_cuda::{Arguments, Device, Grid, Kernel};
+use smallvec::SmallVec;
+use unjit_cuda::{Arguments, Blas, Device, Gemm, Grid, Kernel};
 use unjit_graph::DType;
 
 use super::Cuda;
@@ -32,7 +33,8 @@ pub(super) fn items(count: usize) -> Grid {
 /// | `usize`, `i64` | `i64` |
 /// | `i32`, `bool` | `int` |
 /// | `f32`, `f64` | `float`, `double` |
-/// | `[usize; N]` | A struct of `N` times `i64` |
+/// | `[usize; N]`, [`Words`] | A struct of as many `i64` |
+/// | A pair | A struct of the two, if each of its fields has 8 bytes |
 /// | `Walk<N>`, which must [fit](fits) | `Walk<N>` |
 pub(super) trait Argument {
     fn push_to(&self, arguments: &mut Arguments, device: &'static Device) -> Result<()>;
@@ -40,6 +42,15 @@ pub(super) trait Argument {
 
 /// A tensor that the kernel writes. It must not be one that [is written on the host](Tensor::is_written_on_host).
 pub(super) struct Out<'a>(pub &'a Tensor);
+
+#[derive(Default)]
+pub(super) struct Words(pub SmallVec<[u64; 48]>);
+
+impl FromIterator<usize> for Words {
+    fn from_iter<I: IntoIterator<Item = usize>>(numbers: I) -> Words {
+        Words(numbers.into_iter().map(|number| number as u64).collect())
+    }
+}
 
 macro_rules! numbers {
     ($($type:ty: |$value:ident, $device:pat_param| $number:expr;)*) => {$(
@@ -83,6 +94,20 @@ impl<const N: usize> Argument for [usize; N] {
     }
 }
 
+impl Argument for Words {
+    fn push_to(&self, arguments: &mut Arguments, _: &'static Device) -> Result<()> {
+        arguments.push(self.0.iter().copied());
+        Ok(())
+    }
+}
+
+impl<A: Argument, B: Argument> Argument for (A, B) {
+    fn push_to(&self, arguments: &mut Arguments, device: &'static Device) -> Result<()> {
+        self.0.push_to(arguments, device)?;
+        self.1.push_to(arguments, device)
+    }
+}
+
 pub(super) fn fits<const N: usize>(walk: &Walk<N>) -> bool {
     walk.axes.len() <= MOST_AXES
 }
@@ -112,9 +137,33 @@ impl Cuda {
         unsafe { kernel.launch(grid, &packed) }.map_err(Error::of_device)
     }
 
+    /// `gemm` describes these tensors, and `blas` is this device's.
+    pub(super) fn launch_gemm(
+        &self,
+        blas: &Blas,
+        gemm: &Gemm,
+        result: &Tensor,
+        [a, b]: [&Tensor; 2],
+        adds: bool,
+    ) -> Result<()> {
+        let device = self.device;
+        let addresses = [result.device_address_to_write(device)?, a.device_address(device)?, b.device_address(device)?];
+        // SAFETY: as for a kernel.
+        unsafe { blas.multiply(device, gemm, addresses, adds) }.map_err(Error::of_device)
+    }
+
     /// A contiguous tensor on the device for a kernel to fill.
     pub(super) fn output(&self, dtype: DType, sizes: &[usize]) -> Result<Tensor> {
         self.output_with(dtype, sizes, contiguous_strides(sizes))
+    }
+
+    /// As [`output`](Self::output), with the sizes and the strides of a dense tensor.
+    pub(super) fn output_like(&self, dtype: DType, x: &Tensor) -> Result<Tensor> {
+        if x.is_contiguous() {
+            self.output(dtype, x.sizes())
+        } else {
+            self.output_with(dtype, x.sizes(), x.strides().into())
+        }
     }
 
     /// As [`output`](Self::output), with these dense strides.

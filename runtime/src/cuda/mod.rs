@@ -3,6 +3,7 @@
 //! A tensor's storage moves to whichever side reads it, so the host's kernels take any tensor as it is.
 
 mod attention;
+mod convolution;
 mod copy;
 mod dense;
 mod detect;
@@ -20,7 +21,10 @@ mod rnn;
 mod sort;
 mod source;
 mod spectral;
+mod teams;
 
+pub use map::MapOnDevices;
+pub(crate) use quantized::CenteredFilters;
 pub use source::kernel_sources;
 use unjit_cpu::Threads;
 use unjit_cuda::Device;

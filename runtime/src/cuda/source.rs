@@ -11,7 +11,18 @@ use crate::{Error, Result};
 
 const PRELUDE: &str = include_str!("kernels/prelude.cu");
 
-const SOURCES: &[&Source] = &[&super::copy::COPY, &super::copy::CONVERT];
+const SOURCES: &[&Source] = &[
+    &super::copy::COPY,
+    &super::copy::CONVERT,
+    &super::attention::ATTENTION,
+    &super::convolution::CONVOLUTION,
+    &super::dense::GEMM,
+    &super::norm::NORM,
+    &super::quantized::QUANTIZED,
+    &super::quantized::QUANTIZED_CONVOLUTION,
+    &super::reduce::REDUCE,
+    &super::rnn::RNN,
+];
 
 pub(super) struct Source {
     pub name: &'static str,
@@ -37,13 +48,13 @@ pub(super) fn complete(text: &str) -> String {
     [PRELUDE, text].concat()
 }
 
-/// The name and the text of every source that the back end ships, in each of its variants.
+/// The name and the text of every source that the back end ships, in each of its variants, and of some that it generates.
 pub fn kernel_sources() -> Vec<(String, String)> {
     let variants = |source: &'static Source| {
         let named = |variant: &&str| (format!("{} {variant}", source.name).trim_end().to_owned(), source.text(variant));
         source.variants().iter().map(named)
     };
-    SOURCES.iter().copied().flat_map(variants).collect()
+    SOURCES.iter().copied().flat_map(variants).chain(super::map::sample_sources()).collect()
 }
 
 struct Loaded {

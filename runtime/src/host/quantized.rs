@@ -1,10 +1,10 @@
 //! Hands quantized tensors to the int8 kernels.
 
 use unjit_cpu::pooling::Pooling;
-use unjit_cpu::quantized::{self as kernels, Affine, Blend, Convolution, Images, Output, Reduction};
+use unjit_cpu::quantized::{self as kernels, Affine, Blend, Convolution, Filters, Images, Output, Reduction};
 
 use super::Host;
-use crate::backend::{ByteArithmetic, CopyKernels, QuantizedKernels, Requantization};
+use crate::backend::{ByteArithmetic, ByteFilters, CopyKernels, QuantizedKernels, Requantization};
 use crate::{Buffer, Dims, Element, Result, Tensor, channels_last_strides};
 
 fn filled<T: Element>(sizes: &[usize], strides: Dims, fill: impl FnOnce(&mut [T])) -> Result<Tensor> {
@@ -78,10 +78,13 @@ impl QuantizedKernels for Host {
     fn convolve_bytes(
         &self,
         x: (&Tensor, Affine),
-        weights: &Convolution,
+        filters: &ByteFilters,
         sizes: &[usize],
         to: Requantization,
     ) -> Result<Tensor> {
+        let ByteFilters { geometry, scales, zero_points, bias, .. } = filters;
+        let plain = Filters { weights: filters.weights.elements()?, scales, zero_points, bias };
+        let weights = filters.host.get_or_init(|| Convolution::new(*geometry, plain));
         let bytes = channels_last(self, x.0)?;
         let (x, strides) = (images((&bytes, x.1))?, channels_last_strides(sizes));
         let run = |output: Output| weights.run(self.threads, x, three_axes(sizes), output);

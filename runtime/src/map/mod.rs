@@ -21,13 +21,14 @@ use cache::Cache;
 pub use expression::{Expression, MAX_OPERANDS, MAX_TERMS, OperandSet, Term};
 use hoist::Split;
 pub use operand::Operand;
-pub use program::{Action, Fault, Part, Program};
+pub use program::{Action, Fault, Instruction, Part, Program};
 pub use rules::{OperandType, Strength, result_type};
 pub use shape::{Shape, broadcast_stride};
 use smallvec::SmallVec;
 use unjit_graph::Literal;
 use unjit_graph::ops::ElementwiseOp;
 
+use crate::cuda::MapOnDevices;
 use crate::host::map::TileProgram;
 use crate::{Context, Result, Tensor, Value};
 
@@ -38,6 +39,7 @@ const LARGE: usize = 2048;
 pub struct Compiled {
     pub program: Program,
     pub host: OnceLock<TileProgram>,
+    pub cuda: MapOnDevices,
 }
 
 pub struct Map {
@@ -106,7 +108,7 @@ impl Map {
         let mut spare = None;
         let compiled = self.programs.get(key, &mut spare, || {
             let types: Vec<_> = operands.iter().map(Operand::ty).collect();
-            Ok(Compiled { program: self.program(&types)?, host: OnceLock::new() })
+            Ok(Compiled { program: self.program(&types)?, host: OnceLock::new(), cuda: MapOnDevices::default() })
         })?;
         cx.backend.map(compiled, operands, shape)
     }

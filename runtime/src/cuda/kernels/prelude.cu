@@ -9,11 +9,13 @@ typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
 
-constexpr int BLOCK = 256;
-constexpr int WARP = 32;
-constexpr int MOST_AXES = 8;
+#define BLOCK 256
+#define WARP 32
+#define MOST_AXES 8
 
 #define KERNEL extern "C" __global__ __launch_bounds__(BLOCK) void
+// For a kernel that would rather have fewer blocks at once than spill its registers.
+#define WIDE_KERNEL extern "C" __global__ __launch_bounds__(BLOCK, 1) void
 #define INF __int_as_float(0x7f800000)
 
 // The grid's threads share out `count` items.
@@ -84,3 +86,9 @@ template <class Real> i64 truncate(Real value) {
 // NaN wins.
 template <class T> T maximum(T x, T y) { return x >= y || x != x ? x : y; }
 template <class T> T minimum(T x, T y) { return x <= y || x != x ? x : y; }
+
+// Integers wrap, which signed ones may not in C++.
+template <class T> T plus(T x, T y) { return x + y; }
+template <class T> T times(T x, T y) { return x * y; }
+inline i64 plus(i64 x, i64 y) { return (u64)x + (u64)y; }
+inline i64 times(i64 x, i64 y) { return (u64)x * (u64)y; }

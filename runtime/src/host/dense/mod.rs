@@ -13,7 +13,7 @@ use crate::backend::{ConvShape, CopyKernels, DenseKernels};
 use crate::{Buffer, Dims, Result, Tensor, channels_last_order, channels_last_strides, dense_strides, is_dense_in};
 
 /// The dtype that sums of this one are kept in. Integer sums wrap the same way at any width.
-fn summed_as(dtype: DType) -> DType {
+pub(crate) fn summed_as(dtype: DType) -> DType {
     match dtype {
         DType::F16 | DType::BF16 | DType::F32 => DType::F32,
         DType::F64 => DType::F64,

@@ -135,7 +135,7 @@ impl ConvShape {
 }
 
 impl Context<'_> {
-    /// The result has its channels innermost.
+    /// The result has whichever of the two usual layouts suits the back end.
     pub(crate) fn convolution(
         &self,
         x: &Tensor,

@@ -1,17 +1,19 @@
 //! Quantized convolution and linear layers.
 
-use unjit_cpu::quantized::{Axis, Convolution, Filters, Geometry};
+use std::sync::OnceLock;
+
+use unjit_cpu::quantized::{Axis, Geometry};
 use unjit_graph::ops::ElementwiseOp;
 use unjit_graph::{DType, Quantization};
 
 use super::encoding::{Encoding, quantization};
-use crate::backend::Requantization;
+use crate::backend::{ByteFilters, Requantization};
 use crate::ops::dense::{ConvSettings, per_axis};
 use crate::{Context, Dims, Result, Tensor, Value};
 
 /// Packed weights, which serve any number of calls.
 pub(crate) struct Layer {
-    weights: Convolution,
+    filters: ByteFilters,
     weight_sizes: Dims,
     /// None for a linear layer.
     settings: Option<ConvSettings>,
@@ -68,11 +70,10 @@ impl Layer {
         }
         let bias = bias.map_or_else(|| Ok(vec![0.0; geometry.outputs]), |bias| cx.to_vec(&cx.dequantize(bias)?))?;
         ensure!(bias.len() == geometry.outputs, "a bias of {} does not fit the weight {weight:?}", bias.len());
-        let (contiguous, (scales, zero_points)) = (cx.contiguous(weight)?, channel_parameters(weight, &geometry)?);
-        let filters =
-            Filters { weights: contiguous.elements()?, scales: &scales, zero_points: &zero_points, bias: &bias };
-        let weights = Convolution::new(geometry, filters);
-        Ok(Self { weights, weight_sizes: Dims::from_slice(sizes), settings })
+        let (weights, (scales, zero_points)) = (cx.contiguous(weight)?, channel_parameters(weight, &geometry)?);
+        let (host, cuda) = (OnceLock::new(), OnceLock::new());
+        let filters = ByteFilters { geometry, weights, scales, zero_points, bias, host, cuda };
+        Ok(Self { filters, weight_sizes: Dims::from_slice(sizes), settings })
     }
 
     pub fn run(&self, cx: &Context, x: &Tensor, output: &[&Value]) -> Result<Tensor> {
@@ -80,7 +81,7 @@ impl Layer {
         let (from, relu) = (Encoding::of(x)?, relu.get()?);
         let to =
             scale.get::<Option<f64>>()?.map(|scale| Encoding::new(x.dtype(), scale, zero_point.get()?)).transpose()?;
-        let &Geometry { inputs, outputs, groups, .. } = self.weights.geometry();
+        let Geometry { inputs, outputs, groups, .. } = self.filters.geometry;
         if to.is_none() && groups > 1 {
             unsupported!("a grouped quantized convolution that is fused with an addition");
         }
@@ -93,7 +94,7 @@ impl Layer {
         };
         let batch = from.unsigned(cx, &batch)?;
         let requantization = Requantization { affine: to.map(Encoding::affine), relu };
-        let mut result = cx.backend.convolve_bytes((&batch, from.affine()), &self.weights, &sizes, requantization)?;
+        let mut result = cx.backend.convolve_bytes((&batch, from.affine()), &self.filters, &sizes, requantization)?;
         cx.count_flops(result.numel().saturating_mul(2 * self.weight_sizes.iter().product::<usize>() / outputs));
         if self.settings.is_none() {
             let sizes: Dims = x.sizes()[..x.rank() - 1].iter().copied().chain([outputs]).collect();
