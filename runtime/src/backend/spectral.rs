@@ -25,6 +25,9 @@ pub(crate) trait SpectralKernels {
     /// Adds up `[clips, frames, len]` to `[clips, len + (frames - 1) * hop]`.
     fn overlap_add(&self, frames: &Tensor, hop: usize) -> Result<Tensor>;
 
+    /// Whether `stft` and `istft` take frames of this length. Others go through the plain ops.
+    fn tiles_frames_of(&self, len: usize) -> bool;
+
     /// From float32 `[clips, samples]` to `[clips, frames, len / 2 + 1]`, with no frames in memory.
     fn stft(&self, clips: &Tensor, window: &Tensor, framing: Framing, scale: f64) -> Result<Tensor>;
 

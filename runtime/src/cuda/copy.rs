@@ -31,7 +31,7 @@ pub(super) static CONVERT: Source = Source {
 /// The side of the squares in which a transposing copy goes.
 const SQUARE: usize = 32;
 
-fn copy_variant(dtype: DType) -> &'static str {
+pub(super) fn copy_variant(dtype: DType) -> &'static str {
     COPY.variants[dtype.size().ilog2() as usize + usize::from(dtype.is_complex())]
 }
 

@@ -7,6 +7,8 @@ mod convolution;
 mod copy;
 mod dense;
 mod detect;
+pub(crate) mod faults;
+mod fft;
 mod index;
 mod launch;
 mod linalg;
@@ -18,16 +20,21 @@ mod random;
 mod reduce;
 mod resample;
 mod rnn;
+mod scan;
 mod sort;
 mod source;
 mod spectral;
+mod spectrogram;
+mod tables;
 mod teams;
 
 pub use map::MapOnDevices;
 pub(crate) use quantized::CenteredFilters;
 pub use source::kernel_sources;
+pub(crate) use spectrogram::SpectrogramKernel;
 use unjit_cpu::Threads;
 use unjit_cuda::Device;
+use unjit_graph::DType;
 
 use crate::backend::Placement;
 use crate::host::Host;
@@ -47,4 +54,9 @@ impl Placement for Cuda {
     fn cuda(&self) -> Option<&Cuda> {
         Some(self)
     }
+}
+
+/// The variant of a source for the precision of this dtype.
+fn real_variant(dtype: DType) -> &'static str {
+    if dtype.real() == DType::F64 { "Real=double" } else { "Real=float" }
 }

@@ -129,10 +129,10 @@ impl ReduceKernels for Cuda {
     }
 
     fn scan(&self, scan: Scan, x: &Tensor, dim: usize) -> Result<Tensor> {
-        self.host.scan(scan, x, dim)
+        self.scan_along(scan, x, dim)
     }
 
     fn scan_extreme(&self, extreme: Extreme, x: &Tensor, dim: usize) -> Result<(Tensor, Tensor)> {
-        self.host.scan_extreme(extreme, x, dim)
+        self.scan_extreme_along(extreme, x, dim)
     }
 }

@@ -22,6 +22,18 @@ const SOURCES: &[&Source] = &[
     &super::quantized::QUANTIZED_CONVOLUTION,
     &super::reduce::REDUCE,
     &super::rnn::RNN,
+    &super::detect::SUPPRESS,
+    &super::fft::LONG,
+    &super::fft::ROWS,
+    &super::index::COMBINE,
+    &super::index::LOCATE,
+    &super::index::TAKE,
+    &super::pool::POOL,
+    &super::resample::RESAMPLE,
+    &super::scan::SCAN,
+    &super::sort::SORT,
+    &super::spectral::FRAMES,
+    &super::spectral::ISTFT,
 ];
 
 pub(super) struct Source {
@@ -54,7 +66,13 @@ pub fn kernel_sources() -> Vec<(String, String)> {
         let named = |variant: &&str| (format!("{} {variant}", source.name).trim_end().to_owned(), source.text(variant));
         source.variants().iter().map(named)
     };
-    SOURCES.iter().copied().flat_map(variants).chain(super::map::sample_sources()).collect()
+    SOURCES
+        .iter()
+        .copied()
+        .flat_map(variants)
+        .chain(super::map::sample_sources())
+        .chain(super::spectrogram::sample_source())
+        .collect()
 }
 
 struct Loaded {
@@ -63,6 +81,18 @@ struct Loaded {
 }
 
 impl Cuda {
+    /// The kernel of a complete source that has only this one.
+    pub(super) fn generated_kernel(&self, source: &str, name: &str) -> Result<Kernel> {
+        /// Many plans generate the same source, and a module is never unloaded.
+        static BY_SOURCE: LazyLock<Mutex<FxHashMap<(usize, u128), Kernel>>> = LazyLock::new(Mutex::default);
+
+        let (key, mut known) =
+            ((self.device.ordinal(), xxhash_rust::xxh3::xxh3_128(source.as_bytes())), BY_SOURCE.lock());
+        let load = || self.device.load(source)?.kernel(name);
+        let kernel = known.get(&key).copied().map_or_else(load, Ok).map_err(Error::of_device)?;
+        Ok(*known.entry(key).or_insert(kernel))
+    }
+
     pub(super) fn kernel(&self, source: &'static Source, variant: &str, name: &'static str) -> Result<Kernel> {
         /// By the device's ordinal, the source's name and the variant.
         type Modules = FxHashMap<(usize, &'static str, &'static str), Loaded>;

@@ -10,6 +10,8 @@ use crate::{Buffer, Dims, Result, Tensor, contiguous_strides};
 
 /// The elements that are worth a thread.
 const GRAIN: usize = 1 << 15;
+/// The tiled kernels hold a frame for each SIMD lane.
+const LONGEST_TILED_FRAME: usize = 1 << 16;
 
 /// A contiguous tensor that `fill` writes as plain `T`s, of which a complex number is two.
 fn filled<T: Pod>(dtype: DType, sizes: &[usize], fill: impl FnOnce(&mut [T]) -> Result<()>) -> Result<Tensor> {
@@ -53,6 +55,10 @@ impl SpectralKernels for Host {
             DType::F64 => self.overlap_add_of::<f64>(frames, hop),
             _ => self.overlap_add_of::<f32>(frames, hop),
         }
+    }
+
+    fn tiles_frames_of(&self, len: usize) -> bool {
+        len <= LONGEST_TILED_FRAME
     }
 
     fn stft(&self, clips: &Tensor, window: &Tensor, framing: Framing, scale: f64) -> Result<Tensor> {

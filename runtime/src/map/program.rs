@@ -22,7 +22,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn message(self) -> &'static str {
+    pub const fn message(self) -> &'static str {
         match self {
             Fault::DivisionByZero => "ZeroDivisionError: an integer tensor was divided by zero",
             Fault::NegativePower => "integers cannot be raised to a negative integer power",

@@ -23,7 +23,7 @@ use unjit_cpu::Threads;
 use unjit_graph::{Cell, CellId, FunctionId, Literal, Program};
 
 use crate::backend::Backend;
-use crate::cuda::Cuda;
+use crate::cuda::{Cuda, faults};
 use crate::host::Host;
 use crate::ir::{Field, Op};
 use crate::{Context, Device, Limits, Profile, Result, Value, with_memory_limit};
@@ -74,9 +74,17 @@ impl Model {
         Model { cells: Arc::new(cells), host: Host { threads }, cuda, plans, is_stateful }
     }
 
-    fn with_context<R>(&self, random: &AtomicU64, limits: Limits, work: impl FnOnce(&Context) -> R) -> R {
-        let backend = self.cuda.as_ref().map_or(&self.host as &dyn Backend, |cuda| cuda);
-        work(&Context::new(backend, self.host.threads, random, limits))
+    fn with_context<R>(
+        &self,
+        random: &AtomicU64,
+        limits: Limits,
+        work: impl FnOnce(&Context) -> Result<R>,
+    ) -> Result<R> {
+        let run = |backend: &dyn Backend| work(&Context::new(backend, self.host.threads, random, limits));
+        match &self.cuda {
+            Some(cuda) => faults::checked(|| run(cuda)),
+            None => run(&self.host),
+        }
     }
 
     /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short. It runs

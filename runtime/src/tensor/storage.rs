@@ -123,6 +123,7 @@ impl Storage {
         if mirror.is_current(Side::Host, mirror.memory.is_borrowed()) {
             return Ok(());
         }
+        crate::cuda::faults::check()?;
         if !matches!(self.memory(), Memory::Owned(_)) {
             self.replace(Memory::Owned(Block::new(self.len)?));
         }

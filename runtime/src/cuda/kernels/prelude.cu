@@ -18,6 +18,9 @@ typedef unsigned long long u64;
 #define WIDE_KERNEL extern "C" __global__ __launch_bounds__(BLOCK, 1) void
 #define INF __int_as_float(0x7f800000)
 
+// What a kernel may leave in its `fault`.
+enum { DIVISION_BY_ZERO = 1, NEGATIVE_POWER, INDEX_OUT_OF_RANGE, WINDOWS_SUM_TO_ZERO };
+
 // The grid's threads share out `count` items.
 #define FOR_EACH(item, count) \
     for (i64 item = (i64)blockIdx.x * blockDim.x + threadIdx.x; item < (count); item += (i64)gridDim.x * blockDim.x)

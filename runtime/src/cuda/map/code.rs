@@ -6,8 +6,7 @@ use unjit_graph::ops::ElementwiseOp as Op;
 use crate::cuda::source::complete;
 use crate::map::{Action, Fault, Instruction, Part, Program, Strength};
 
-/// In the order of the numbers, from 1, that a kernel reports them by.
-pub const FAULTS: [Fault; 2] = [Fault::DivisionByZero, Fault::NegativePower];
+pub const FUNCTIONS: &str = include_str!("../kernels/map.cu");
 
 /// Whether `kernels/map.cu` has all its functions.
 pub fn has_kernel(program: &Program) -> bool {
@@ -35,7 +34,7 @@ pub fn source(program: &Program) -> String {
     let store = |(part, at)| format!("result[index * {parts} + {part}] = {};", to_memory(real, &format!("v{at}")));
     let body = steps.chain(program.results.iter().enumerate().map(store)).collect::<Vec<_>>().join("\n        ");
     complete(&format!(
-        "{functions}
+        "{FUNCTIONS}
 struct Operands {{
     Operand of[{operands}];
 }};
@@ -47,9 +46,19 @@ KERNEL map({element}* __restrict__ result, int* fault, Operands operands, Walk<{
     }}
 }}
 ",
-        functions = include_str!("../kernels/map.cu"),
         element = memory_type(real),
     ))
+}
+
+/// A program of one float32 operand as a function for another kernel, which must have [`FUNCTIONS`].
+pub fn float_function(name: &str, program: &Program) -> Option<String> {
+    let line = |(at, step): (usize, &Instruction)| match step.action {
+        Action::Load { .. } => format!("const float v{at} = x;"),
+        _ => statement(program, at, step),
+    };
+    let body = program.instructions.iter().enumerate().map(line).collect::<Vec<_>>().join("\n    ");
+    let fits = program.dtype == DType::F32 && has_kernel(program) && !may_fail(program);
+    fits.then(|| format!("float {name}(float x) {{\n    {body}\n    return v{};\n}}\n", program.results[0]))
 }
 
 fn statement(program: &Program, at: usize, Instruction { dtype, action }: &Instruction) -> String {
@@ -68,9 +77,10 @@ fn statement(program: &Program, at: usize, Instruction { dtype, action }: &Instr
             };
             format!("{function}({})", arguments.iter().map(|at| format!("v{at}")).collect::<Vec<_>>().join(", "))
         }
-        Action::Fail(condition, fault) => {
-            return format!("if (v{condition}) *fault = {};", 1 + FAULTS.iter().take_while(|f| **f != fault).count());
+        Action::Fail(condition, Fault::DivisionByZero) => {
+            return format!("if (v{condition}) *fault = DIVISION_BY_ZERO;");
         }
+        Action::Fail(condition, Fault::NegativePower) => return format!("if (v{condition}) *fault = NEGATIVE_POWER;"),
     };
     format!("const {} v{at} = {value};", value_type(*dtype))
 }

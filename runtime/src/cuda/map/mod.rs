@@ -2,20 +2,17 @@
 
 mod code;
 
-use std::sync::LazyLock;
-
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use unjit_cuda::Kernel;
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
-use super::Cuda;
 use super::launch::{MOST_AXES, Out, Words, items};
+use super::{Cuda, faults};
 use crate::backend::MapKernels;
 use crate::map::{Compiled, Map, Operand, OperandType, Program, Shape, Strength, broadcast_stride};
-use crate::{Error, Result, Tensor, memory_order};
+use crate::{Result, Tensor, memory_order};
 
 /// A program's kernel on each device that has run it, by ordinal.
 #[derive(Default)]
@@ -37,18 +34,14 @@ impl MapKernels for Cuda {
         for operand in operands {
             described.0.extend(self.describe(operand)?);
         }
-        let fault = code::may_fail(program).then(|| Tensor::from_slice(&[0i32], &[])).transpose()?;
+        let fault = code::may_fail(program).then(faults::word).transpose()?;
         let kernel = self.map_kernel(compiled)?;
         self.launch(
             kernel,
             items(shape.numel),
             &[&Out(&result), &fault.as_ref().map(Out), &described, &walk, &shape.numel],
         )?;
-        let number = fault.map_or(Ok(0), |fault| fault.item().map(|number| number.to::<i64>()))?;
-        match (1..).zip(code::FAULTS).find(|(own, _)| *own == number) {
-            Some((_, fault)) => bail!("{}", fault.message()),
-            None => Ok(result),
-        }
+        Ok(result)
     }
 }
 
@@ -96,21 +89,24 @@ impl Cuda {
     }
 
     fn map_kernel(&self, compiled: &Compiled) -> Result<Kernel> {
-        /// Many `Map`s have the same program, and a module is never unloaded.
-        static BY_SOURCE: LazyLock<Mutex<FxHashMap<(usize, u128), Kernel>>> = LazyLock::new(Mutex::default);
-
         let (ordinal, mut own) = (self.device.ordinal(), compiled.cuda.0.lock());
         if let Some((_, kernel)) = own.iter().find(|(device, _)| *device == ordinal) {
             return Ok(*kernel);
         }
-        let (source, mut known) = (code::source(&compiled.program), BY_SOURCE.lock());
-        let key = (ordinal, xxhash_rust::xxh3::xxh3_128(source.as_bytes()));
-        let load = || self.device.load(&source)?.kernel("map");
-        let kernel = known.get(&key).copied().map_or_else(load, Ok).map_err(Error::of_device)?;
-        known.insert(key, kernel);
+        let kernel = self.generated_kernel(&code::source(&compiled.program), "map")?;
         own.push((ordinal, kernel));
         Ok(kernel)
     }
+}
+
+/// CUDA C that defines each name as a function of one float; with no map, the identity. None if a map needs the host.
+pub(super) fn float_functions<'a>(maps: impl Iterator<Item = (&'a str, Option<&'a Map>)>) -> Option<String> {
+    let float = [Some(OperandType { dtype: DType::F32, strength: Strength::Tensor })];
+    let define = |(name, map): (&str, Option<&Map>)| match map {
+        Some(map) => code::float_function(name, &map.program(&float).ok()?),
+        None => Some(format!("float {name}(float x) {{ return x; }}\n")),
+    };
+    [Some(code::FUNCTIONS.to_owned())].into_iter().chain(maps.map(define)).collect()
 }
 
 /// The program of one op on tensors of one dtype, if it takes them.

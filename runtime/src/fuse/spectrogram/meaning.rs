@@ -1,6 +1,6 @@
 //! What each value that follows from an STFT holds, whatever the order of its dimensions.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use unjit_cpu::fft::{Bands, Level};
@@ -8,7 +8,7 @@ use unjit_graph::ops::{ArrangeOp, DenseOp, ElementwiseOp, LinalgOp, ReduceOp, Sp
 use unjit_graph::{DType, Primitive, ValueId};
 
 use super::axes::Motion;
-use super::step::{Levels, Stages};
+use super::step::{Levels, Stage, Stages};
 use crate::fuse::map::inlined;
 use crate::fuse::{At, Editor};
 use crate::host::map::MapEpilogue;
@@ -69,6 +69,8 @@ pub(super) struct Region {
     peaked: Option<usize>,
     /// The filter bank, and the term that it is applied to.
     filter: Option<(Arc<Bands>, usize)>,
+    /// The filter bank as the model has it, with a row for each filter.
+    matrix: Option<Tensor>,
 }
 
 impl Region {
@@ -254,8 +256,9 @@ impl Region {
         }
         let matrix = if transposed { matrix.transpose(-1, -2).ok()? } else { matrix.clone() };
         let bands = Bands::new(e.cx.contiguous(&matrix).ok()?.elements().ok()?, matrix.size(-1).ok()?);
+        let matrix = matrix.view(&[bands.filters(), bands.bins()]).ok()?;
         (bands.weight_count() <= MOST_WEIGHTS_PER_BIN * bands.bins()).then(|| {
-            self.filter = Some((Arc::new(bands), term));
+            (self.filter, self.matrix) = (Some((Arc::new(bands), term)), Some(matrix));
             self.operand(FILTERED)
         })
     }
@@ -284,12 +287,22 @@ impl Region {
             POWER => Level::Power,
             _ => return None,
         };
-        Some(Stages::Levels(Box::new(Levels { scale: last.scale, level, map_levels, bands, map_bands, after_peaks })))
+        let (scale, matrix, on_gpu) = (last.scale, self.matrix.clone().filter(|_| bands.is_some()), OnceLock::new());
+        Some(Stages::Levels(Box::new(Levels {
+            scale,
+            level,
+            map_levels,
+            bands,
+            map_bands,
+            after_peaks,
+            matrix,
+            on_gpu,
+        })))
     }
 
     /// The one operand that `root` is a function of, and that function unless it is the identity. With `peaked`, it is
     /// a function of that term and of the peaks.
-    fn map(&self, root: usize, peaked: Option<usize>) -> Option<(usize, Option<MapEpilogue>)> {
+    fn map(&self, root: usize, peaked: Option<usize>) -> Option<(usize, Option<Stage>)> {
         let is_operand = |at: usize| matches!(self.expression.terms()[at], Term::Operand(_));
         let (expression, inputs) = self.expression.extract(root, |at| is_operand(at) || Some(at) == peaked);
         let is_whole = match (peaked, &inputs[..]) {
@@ -302,8 +315,11 @@ impl Region {
         if !is_whole || inputs.len() > MAX_OPERANDS || expression.terms().len() > MAX_TERMS {
             return None;
         }
-        let is_identity = inputs == [root];
-        Some((inputs[0], if is_identity { None } else { Some(MapEpilogue::new(&Map::new(expression), inputs.len())?) }))
+        if inputs == [root] {
+            return Some((root, None));
+        }
+        let map = Map::new(expression);
+        Some((inputs[0], Some(Stage { on_host: MapEpilogue::new(&map, inputs.len())?, map })))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The fused step: follows the dimensions through the nodes that it replaced, and runs the kernel.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use unjit_cpu::fft::{Bands, Level, Order, Padding, Spectrogram, TileMap};
@@ -9,10 +9,12 @@ use unjit_graph::ops::{ArrangeOp, DenseOp, LinalgOp, ReduceOp, SpectralOp, Tenso
 use unjit_graph::{DType, Primitive};
 
 use super::axes::{Axes, Axis};
+use crate::cuda::SpectrogramKernel;
 use crate::fuse::replay::{Input, Replay};
 use crate::host::map::MapEpilogue;
 use crate::host::spectral::frames_of;
 use crate::ir::{Fused, Op};
+use crate::map::{Map, Operand};
 use crate::ops::spectral::stft::{self, Stft};
 use crate::ops::{Args, make_fresh};
 use crate::plan::evaluate;
@@ -33,11 +35,19 @@ pub(super) enum Stages {
 pub(super) struct Levels {
     pub scale: f64,
     pub level: Level,
-    pub map_levels: Option<MapEpilogue>,
+    pub map_levels: Option<Stage>,
     pub bands: Option<Arc<Bands>>,
-    pub map_bands: Option<MapEpilogue>,
-    /// A second pass, in place. Its other operands are the peaks, in the order of their uses.
-    pub after_peaks: Option<MapEpilogue>,
+    pub map_bands: Option<Stage>,
+    /// A second pass, in place on the host. Its other operands are the peaks, in the order of their uses.
+    pub after_peaks: Option<Stage>,
+    /// What `bands` were made from, with a row for each filter.
+    pub matrix: Option<Tensor>,
+    pub on_gpu: OnceLock<Result<SpectrogramKernel>>,
+}
+
+pub(super) struct Stage {
+    pub map: Map,
+    pub on_host: MapEpilogue,
 }
 
 impl Stages {
@@ -151,8 +161,8 @@ struct Call<'c> {
     order: Order,
     /// What the kernel made, as `[clips, elements]`, and its number of frames.
     made: Option<(Tensor, usize)>,
-    /// For each use of a peak, its value for each clip.
-    peaks: Vec<Vec<f32>>,
+    /// For each use of a peak, its value for each clip, as a column.
+    peaks: Vec<Tensor>,
 }
 
 impl<'c> Call<'c> {
@@ -222,7 +232,7 @@ impl<'c> Call<'c> {
         let mut axes = Axes::new(&stft.sizes(), &[Axis::Bins, Axis::Time])?;
         axes.0.extend((!stft.returns_complex).then_some((Axis::Pair, 2)));
         let is_in_order = signal.0.last()?.0 == Axis::Time;
-        self.stft.insert(stft).is_tiled().then_some(axes).filter(|_| is_in_order)
+        self.stft.insert(stft).is_tiled(self.cx).then_some(axes).filter(|_| is_in_order)
     }
 
     fn lay_out_as(&mut self, axes: &Axes) {
@@ -254,7 +264,7 @@ impl<'c> Call<'c> {
     fn use_peak(&mut self, axes: &Axes, peak: &Value) -> Option<()> {
         let promotes_nothing = |x: &&Tensor| x.dtype() == DType::F32 || x.rank() == 0 && x.dtype().is_float();
         let by_clip = peak.as_tensor().filter(promotes_nothing)?.expand(&axes.clip_sizes()).ok()?;
-        self.peaks.push(self.cx.to_vec(&by_clip).ok()?);
+        self.peaks.push(self.cx.contiguous_as(&by_clip, DType::F32).ok()?.view(&[by_clip.numel(), 1]).ok()?);
         Some(())
     }
 
@@ -264,38 +274,57 @@ impl<'c> Call<'c> {
             Stages::Spectrum => return self.stft?.run(self.cx, &self.signal?).ok(),
             Stages::Levels(levels) => levels,
         };
-        let result = self.levels(axes)?.clone();
-        if let Some(map) = &levels.after_peaks {
-            let (threads, peaks, clip_len) = (self.cx.threads, &self.peaks, result.sizes()[1]);
-            let finish = |first: usize, mut values: &mut [f32]| {
-                let mut start = first;
-                while let Some(run) =
-                    values.split_off_mut(..values.len().min(clip_len - start % clip_len)).filter(|run| !run.is_empty())
-                {
-                    let clip = start / clip_len;
-                    map.run(run, &peaks.iter().map(|peaks| &peaks[clip..=clip]).collect::<SmallVec<[_; 2]>>());
-                    start += run.len();
-                }
-            };
-            let finish_all = |values: &mut [f32]| {
-                threads.for_rows(values, 1, GRAIN, finish);
-                Ok(())
-            };
-            result.modify(finish_all).ok()?;
+        let mut result = self.levels(axes)?.clone();
+        if let Some(stage) = &levels.after_peaks {
+            result = stage.run_with_peaks(self.cx, result, &self.peaks).ok()?;
         }
         result.as_strided(axes.sizes(), axes.strides(self.order), 0).ok()
     }
 }
 
+impl Stage {
+    /// `levels` have a row for each clip.
+    fn run_with_peaks(&self, cx: &Context, levels: Tensor, peaks: &[Tensor]) -> Result<Tensor> {
+        if cx.backend.cuda().is_some() {
+            let operands: Vec<_> = [&levels].into_iter().chain(peaks).map(Operand::Tensor).collect();
+            return cx.contiguous(&self.map.run(cx, &operands)?);
+        }
+        let peaks = peaks.iter().map(Tensor::elements::<f32>).collect::<Result<SmallVec<[_; 2]>>>()?;
+        let clip_len = levels.sizes()[1];
+        let finish = |first: usize, mut values: &mut [f32]| {
+            let mut start = first;
+            while let Some(run) =
+                values.split_off_mut(..values.len().min(clip_len - start % clip_len)).filter(|run| !run.is_empty())
+            {
+                let clip = start / clip_len;
+                self.on_host.run(run, &peaks.iter().map(|peaks| &peaks[clip..=clip]).collect::<SmallVec<[_; 2]>>());
+                start += run.len();
+            }
+        };
+        levels.modify(|values: &mut [f32]| {
+            cx.threads.for_rows(values, 1, GRAIN, finish);
+            Ok(())
+        })?;
+        Ok(levels)
+    }
+}
+
 impl Levels {
     fn run(&self, cx: &Context, stft: &Stft, signal: &Tensor, order: Order, sizes: [usize; 2]) -> Result<Tensor> {
-        let (clips, window) = stft.operands(cx, signal)?;
-        let frames = frames_of(&clips, &window, stft.framing, stft.scale * self.scale)?;
-        let [first, second] = [&self.map_levels, &self.map_bands]
-            .map(|map| map.as_ref().map(|map| move |tile: &mut [f32]| map.run(tile, &[])));
+        let (operands, scale) = (stft.operands(cx, signal)?, stft.scale * self.scale);
+        let stages = [&self.map_levels, &self.map_bands].map(Option::as_ref);
+        cx.count_flops(stft.flops());
+        if let Some(cuda) = cx.backend.cuda() {
+            let maps = stages.map(|stage| stage.map(|stage| &stage.map));
+            let kernel = self.on_gpu.get_or_init(|| cuda.spectrogram_kernel(self.level, maps, self.matrix.as_ref()));
+            let kernel = kernel.as_ref().map_err(|error| invalid!("{error}"))?;
+            return cuda.spectrogram(kernel, &operands, stft.framing, scale, order);
+        }
+        let frames = frames_of(&operands.0, &operands.1, stft.framing, scale)?;
+        let [first, second] =
+            stages.map(|stage| stage.map(|stage| move |tile: &mut [f32]| stage.on_host.run(tile, &[])));
         let [map_levels, map_bands] = [&first, &second].map(|map| map.as_ref().map(|map| map as TileMap));
         let mut output = Buffer::new(&sizes)?;
-        cx.count_flops(stft.flops());
         Spectrogram { level: self.level, map_levels, bands: self.bands.as_deref(), map_bands, order }.run(
             cx.threads,
             &frames,

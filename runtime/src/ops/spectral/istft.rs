@@ -4,7 +4,7 @@ use unjit_cpu::fft::{Padding, SMALLEST_OVERLAP, Transform};
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
-use super::stft::{LONGEST_TILED_FRAME, Windowing};
+use super::stft::Windowing;
 use super::{fft, fit};
 use crate::backend::Framing;
 use crate::ops::Args;
@@ -39,7 +39,7 @@ pub(super) fn istft(cx: &Context, args: Args) -> Result<Tensor> {
     let window = windowing.padded(cx, dtype)?;
 
     let frames = if x.rank() == 2 { x.unsqueeze(0)? } else { x.clone() }.transpose(1, 2)?;
-    let clips = if dtype == DType::F32 && n_fft <= LONGEST_TILED_FRAME {
+    let clips = if dtype == DType::F32 && cx.backend.tiles_frames_of(n_fft) {
         cx.count_flops(fft::flops(transform, x.numel() / bins));
         cx.backend.istft(&cx.contiguous(&frames.narrow(2, 0, n_fft / 2 + 1)?)?, &window, framing, scale, samples)?
     } else {

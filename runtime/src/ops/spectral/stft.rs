@@ -8,9 +8,6 @@ use crate::backend::Framing;
 use crate::ops::Args;
 use crate::{Context, Dims, Result, Tensor};
 
-/// The tiled kernels hold a frame for each SIMD lane, so longer frames go through the plain ops.
-pub(super) const LONGEST_TILED_FRAME: usize = 1 << 16;
-
 /// The arguments that `stft` and `istft` both have after their input, checked.
 pub(super) struct Windowing {
     pub n_fft: usize,
@@ -119,8 +116,8 @@ impl Stft {
     }
 
     /// Whether the tiled kernels take it.
-    pub fn is_tiled(&self) -> bool {
-        self.dtype == DType::F32 && self.onesided && self.framing.len <= LONGEST_TILED_FRAME
+    pub fn is_tiled(&self, cx: &Context) -> bool {
+        self.dtype == DType::F32 && self.onesided && cx.backend.tiles_frames_of(self.framing.len)
     }
 
     pub fn flops(&self) -> usize {
@@ -142,7 +139,7 @@ impl Stft {
             cx.full(&self.sizes(), 0, self.dtype.complex())?
         } else {
             let (clips, window) = self.operands(cx, x)?;
-            let frames = if self.is_tiled() {
+            let frames = if self.is_tiled(cx) {
                 cx.count_flops(self.flops());
                 cx.backend.stft(&clips, &window, self.framing, self.scale)?
             } else {
