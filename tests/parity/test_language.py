@@ -17,7 +17,7 @@ def test_arithmetic_on_numbers():
     def forward(a: int, b: int, x: float):
         whole = [a + b, a - b, a * b, a // b, a % b, -a, abs(a), min(a, b), a & b, a | b, a ^ b, a << 2, a >> 1]
         real = [a / b, x // b, x % b, a % x, x**2, float(a), max(x, b), round(x), math.fmod(x, 2.0), math.exp(x)]
-        more = [math.floor(x), math.ceil(x), int(x), math.gcd(a, b), sum([a, b]), max([a, b, 3])]
+        more = [math.floor(x), math.ceil(x), int(x), math.gcd(a, b), sum([a % 1000, b]), max([a, b, 3])]
         tests = [a < x, a >= b, a == x, not a != b, bool(x), math.isnan(x), any([a > 0, b > 0]), all([a, b])]
         return whole, real, more, tests, divmod(a, b), complex(x, a) * 2j
     """
@@ -197,3 +197,34 @@ class Chooser(nn.Module):
 def test_a_submodule_is_chosen_at_run_time():
     x = torch.randn(2)
     check(Chooser(), (x, "scale"), (x, "squash"), Call((x, "other"), raises=True))
+
+
+def test_carried_values_that_trade_places_or_outlive_their_successors():
+    source = """
+    def forward(n: int, x: float):
+        a, b, c, late, seen = 0, 1, 2, 5, 0
+        while a < n:
+            a, b, c = b, c, a + b
+            following = late * 3 if late % 4 == 1 else late // 2 + 7
+            seen += late
+            late = following
+            for i in range(b % 3):
+                if i == seen % 2:
+                    x, c = x / 2 + i, c + 1
+        return a, b, c, late, seen, x, -n // 4, -n % 8, n * x, x <= 1.0
+    """
+    check(source, (0, 1.0), (1, -2.5), (40, 3.0), (1000, float("nan")))
+
+
+def test_carried_tensors_that_change_their_rank_and_dtype():
+    source = """
+    def forward(x: Tensor, n: int):
+        steady, first, second, third, seen = x, x, x, x, [0]
+        for i in range(n):
+            seen += [steady.dim(), first.dim(), second.dim(), third.dim(), int(third.dtype == torch.float64)]
+            for j in range(i):
+                steady = steady + torch.tensor([j])
+            first, second, third = first.double().unsqueeze(0), first, second
+        return seen, steady, steady.dim(), third.dim(), third
+    """
+    check(source, *[(torch.randn(2, 3), n) for n in (0, 1, 2, 5)])

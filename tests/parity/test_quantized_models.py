@@ -144,6 +144,8 @@ def test_embeddings(name):
     model = Tables()
     model.words.weight = model.bags.weight
     model = quantization.quantize_dynamic(model, {"": getattr(quantization, name)})
+    # The conversion leaves this at 8 bits, and so would call the wrong operator for a 4-bit table.
+    model.words.dtype = model.words.weight().dtype
     ids, offsets, weights = torch.randint(30, (9,)), torch.tensor([0, 4, 4, 9]), torch.randn(9)
     ours = unjit.from_pytorch(saved(model))
     # PyTorch cannot load a 4-bit table again, nor look up its rows, so the reference is the module's bags.

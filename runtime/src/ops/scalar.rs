@@ -80,14 +80,71 @@ pub(super) fn range_length(start: i64, stop: i64, step: i64) -> Result<i64> {
     Ok(i64::try_from(length).unwrap_or(i64::MAX))
 }
 
-/// The op on two ints, if that needs nothing else. The executor calls this first, since loops spend their time here.
+/// A number that takes no memory of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum Real {
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+}
+
+impl Real {
+    #[inline(always)]
+    pub fn of(value: &Value) -> Option<Real> {
+        match *value {
+            Value::Int(number) => Some(Real::Int(number)),
+            Value::Bool(number) => Some(Real::Bool(number)),
+            Value::Float(number) => Some(Real::Float(number)),
+            _ => None,
+        }
+    }
+}
+
+impl From<Real> for Value {
+    fn from(number: Real) -> Value {
+        match number {
+            Real::Bool(number) => Value::Bool(number),
+            Real::Int(number) => Value::Int(number),
+            Real::Float(number) => Value::Float(number),
+        }
+    }
+}
+
+/// Whether [`quickly`] may know the op.
+pub(crate) fn is_quick(op: ScalarOp) -> bool {
+    matches!(op, ScalarOp::Not | ScalarOp::ToFloat) || on_ints(op, 1, 1).is_some() || on_floats(op, 1.0, 1.0).is_some()
+}
+
+/// The op on real numbers, if that needs nothing else. Loops spend their time here. An op of one operand gets it twice.
 #[inline(always)]
-pub(crate) fn on_ints(op: ScalarOp, a: i64, b: i64) -> Option<Value> {
+pub(crate) fn quickly(op: ScalarOp, a: &Value, b: &Value) -> Option<Real> {
+    let (a, b) = match (a, b) {
+        (&Value::Int(a), &Value::Int(b)) => {
+            return if op == ScalarOp::ToFloat { Some(Real::Float(a as f64)) } else { on_ints(op, a, b) };
+        }
+        (&Value::Bool(a), _) if op == ScalarOp::Not => return Some(Real::Bool(!a)),
+        (&Value::Float(a), &Value::Float(b)) => match op {
+            ScalarOp::Less => return Some(Real::Bool(a < b)),
+            ScalarOp::LessEqual => return Some(Real::Bool(a <= b)),
+            _ => (a, b),
+        },
+        (&Value::Float(a), &Value::Int(b)) => (a, b as f64),
+        (&Value::Int(a), &Value::Float(b)) => (a as f64, b),
+        _ => return None,
+    };
+    on_floats(op, a, b).map(Real::Float)
+}
+
+#[inline(always)]
+fn on_ints(op: ScalarOp, a: i64, b: i64) -> Option<Real> {
+    let is_power_of_two = || b > 0 && b & (b - 1) == 0;
     let overshoots = |remainder: i64| remainder != 0 && (remainder < 0) != (b < 0);
-    Some(Value::Int(match op {
+    Some(Real::Int(match op {
         ScalarOp::Add => a.wrapping_add(b),
         ScalarOp::Sub => a.wrapping_sub(b),
         ScalarOp::Mul => a.wrapping_mul(b),
+        ScalarOp::FloorDiv if is_power_of_two() => a >> b.trailing_zeros(),
+        ScalarOp::Remainder if is_power_of_two() => a & (b - 1),
         ScalarOp::FloorDiv if b != 0 => a.wrapping_div(b) - i64::from(overshoots(a.wrapping_rem(b))),
         ScalarOp::Remainder if b != 0 => a.wrapping_rem(b) + if overshoots(a.wrapping_rem(b)) { b } else { 0 },
         ScalarOp::Min => a.min(b),
@@ -97,10 +154,10 @@ pub(crate) fn on_ints(op: ScalarOp, a: i64, b: i64) -> Option<Value> {
         ScalarOp::Xor => a ^ b,
         ScalarOp::ShiftLeft => a.wrapping_shl(b as u32),
         ScalarOp::ShiftRight => a.wrapping_shr(b as u32),
-        ScalarOp::Equal => return Some(Value::Bool(a == b)),
-        ScalarOp::NotEqual => return Some(Value::Bool(a != b)),
-        ScalarOp::Less => return Some(Value::Bool(a < b)),
-        ScalarOp::LessEqual => return Some(Value::Bool(a <= b)),
+        ScalarOp::Equal => return Some(Real::Bool(a == b)),
+        ScalarOp::NotEqual => return Some(Real::Bool(a != b)),
+        ScalarOp::Less => return Some(Real::Bool(a < b)),
+        ScalarOp::LessEqual => return Some(Real::Bool(a <= b)),
         _ => return None,
     }))
 }
@@ -112,13 +169,14 @@ fn arithmetic(op: ScalarOp, a: Scalar, b: Scalar) -> Result<Value> {
         (Category::Float, _) | (_, ScalarOp::Div | ScalarOp::Pow) => on_floats(op, a.to(), b.to()).map(Value::Float),
         (_, ScalarOp::FloorDiv | ScalarOp::Remainder) if b.to::<i64>() == 0 => bail!("division by zero"),
         (Category::Bool, ScalarOp::And | ScalarOp::Or | ScalarOp::Xor | ScalarOp::Min | ScalarOp::Max) => {
-            on_ints(op, a.to(), b.to()).map(|result| Value::Bool(matches!(result, Value::Int(1))))
+            on_ints(op, a.to(), b.to()).map(|result| Value::Bool(matches!(result, Real::Int(1))))
         }
-        _ => on_ints(op, a.to(), b.to()),
+        _ => on_ints(op, a.to(), b.to()).map(Value::from),
     };
     result.ok_or_else(|| invalid!("{op:?} does not apply to {} and {}", Value::from(a), Value::from(b)))
 }
 
+#[inline(always)]
 fn on_floats(op: ScalarOp, a: f64, b: f64) -> Option<f64> {
     Some(match op {
         ScalarOp::Add => a + b,

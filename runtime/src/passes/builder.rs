@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ScalarOp, TensorOp, ViewOp};
-use unjit_graph::{CellId, Effect, Literal, Primitive, SourceId, Type, ValueId};
+use unjit_graph::{CellId, DType, Effect, Literal, Primitive, SourceId, Type, ValueId};
 
 use super::aliases::Fate;
 use super::facts::{Fact, infer};
@@ -156,7 +156,7 @@ impl<'a> Builder<'a> {
         }
         let facts: SmallVec<[_; 8]> = inputs.iter().map(|&input| (self.fact(input), self.value_of(input))).collect();
         let is_tuple = matches!(op, Op::MakeTuple);
-        let fact = self.joined_fact(&op, &inputs).unwrap_or_else(|| infer(&op, &facts));
+        let fact = self.fact_from_items(&op, &inputs).unwrap_or_else(|| infer(&op, &facts));
         let fact = if is_tuple { fact } else { lasting_fact(fact, fate) };
         drop(facts);
         let keeps_items = is_tuple || fate.is_some_and(|fate| !fate.mutated && !fate.lasts);
@@ -179,16 +179,19 @@ impl<'a> Builder<'a> {
         id
     }
 
-    /// A concatenation has whatever all its parts have in common.
-    fn joined_fact(&self, op: &Op, inputs: &[ValueId]) -> Option<Fact> {
-        let Known::Items(parts) = &self.known[inputs.first().filter(|_| op.is(ArrangeOp::Concat))?.index()].0 else {
-            return None;
-        };
-        parts
-            .iter()
-            .map(|&part| self.fact(part))
-            .reduce(Fact::either)
-            .filter(|fact| matches!(fact, Fact::Tensor { .. }))
+    /// The fact of a tensor that is made from a list of known items.
+    fn fact_from_items(&self, op: &Op, inputs: &[ValueId]) -> Option<Fact> {
+        let Known::Items(items) = &self.known[inputs.first()?.index()].0 else { return None };
+        let facts = || items.iter().map(|&item| self.fact(item));
+        let common = || facts().reduce(Fact::either);
+        if op.is(TensorOp::FromData) {
+            let dtype = (self.fact(inputs[1]) == Fact::None).then_some(DType::I64);
+            return (common()? == Fact::Int).then_some(Fact::Tensor { dtype, rank: Some(1) });
+        }
+        // Only an empty vector may have another rank than the other parts of a concatenation.
+        let rank = || facts().filter_map(Fact::rank).find(|&rank| rank > 1);
+        let common = op.is(ArrangeOp::Concat).then(common)??;
+        Some(Fact::Tensor { dtype: common.dtype(), rank: common.rank().or_else(rank) })
     }
 
     /// A tensor has a fact only if its header cannot change.

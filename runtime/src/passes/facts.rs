@@ -2,7 +2,7 @@
 
 use unjit_graph::ops::{
     ArrangeOp, AttentionOp, ContainerOp, DenseOp, ElementwiseOp, FactoryOp, IndexOp, NormOp, PoolOp, QuantizedOp,
-    ReduceOp, ScalarOp, TensorOp, ViewOp,
+    ReduceOp, RnnOp, ScalarOp, TensorOp, ViewOp,
 };
 use unjit_graph::{DType, Effect, Primitive};
 
@@ -130,6 +130,13 @@ pub(super) fn infer(op: &Op, inputs: &[Input]) -> Fact {
         Primitive::Index(IndexOp::Embedding) => {
             Fact::Tensor { dtype: first.dtype(), rank: inputs[1].0.rank().map(|rank| rank + 1) }
         }
+        Primitive::Factory(FactoryOp::Full) => {
+            Fact::Tensor { dtype: inputs[2].1.and_then(|dtype| dtype.get().ok()), rank: first.length() }
+        }
+        Primitive::Factory(FactoryOp::FullLike) => {
+            let dtype = inputs[2].1.and_then(|dtype| dtype.get::<Option<DType>>().ok()?.or(first.dtype()));
+            Fact::Tensor { dtype, rank: first.rank() }
+        }
         Primitive::Reduce(ReduceOp::Mean) if inputs[3].0 == Fact::None => {
             let keeps = inputs[2].1.is_some_and(|keep| keep.is(&Value::Bool(true)));
             Fact::Tensor { dtype: first.dtype(), rank: first.rank().filter(|_| keeps) }
@@ -140,6 +147,11 @@ pub(super) fn infer(op: &Op, inputs: &[Input]) -> Fact {
         | Primitive::Pool(PoolOp::Max | PoolOp::Average | PoolOp::AdaptiveAverage) => {
             Fact::Tensor { dtype: first.dtype(), rank: first.rank() }
         }
+        Primitive::Rnn(RnnOp::Cell) => match inputs[0].1.and_then(|cell| cell.get().ok()) {
+            Some("lstm") => Fact::Sequence { length: 2 },
+            Some(_) => Fact::Tensor { dtype: inputs[2].0.dtype(), rank: Some(2) },
+            None => Fact::Something,
+        },
         Primitive::Quantized(op) => of_quantized(op, inputs),
         _ if op.signature().effect == Effect::Plain => Fact::Something,
         _ => Fact::Unknown,

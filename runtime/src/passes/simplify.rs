@@ -12,6 +12,9 @@ use crate::{Context, Result, Value};
 
 /// The most values in one method once its calls are inlined.
 const MOST_VALUES: usize = 8_000_000;
+/// A loop's body is read again for each wrong guess at what it carries, so guesses multiply with its nesting.
+const MOST_GUESSES: usize = 2;
+const MOST_GUESSED_LOOPS: usize = 3;
 
 /// What an op of the graph being read asks for.
 enum Read<'a> {
@@ -80,6 +83,8 @@ struct Simplifier<'a> {
     out: Builder<'a>,
     sites: &'a mut Sites,
     depth: usize,
+    /// How many loops are open.
+    loops: usize,
     /// Nodes read so far. Calls can multiply them while they make no values.
     work: usize,
 }
@@ -89,7 +94,7 @@ type Outcome = Option<Vec<ValueId>>;
 
 /// The graph of a method of one object. Its parameters are the method's, less `self`.
 pub(crate) fn inline(cx: &Context, cells: &Cells, method: Method, sites: &mut Sites) -> Result<Graph> {
-    let mut simplifier = Simplifier { out: Builder::new(cx, cells), sites, depth: 0, work: 0 };
+    let mut simplifier = Simplifier { out: Builder::new(cx, cells), sites, depth: 0, loops: 0, work: 0 };
     let count = cells.program.functions[method.function.index()].parameters.len() - 1;
     let parameters: Vec<_> = (0..count).map(|_| simplifier.out.new_value(Known::Nothing, Fact::Unknown)).collect();
     let arguments = [&[simplifier.out.cell(method.object)], &parameters[..]].concat();
@@ -106,7 +111,8 @@ pub(super) fn simplify(
     arguments: &[Fact],
 ) -> Result<(Graph, Vec<Fact>, bool)> {
     let aliases = Aliases::of(graph);
-    let mut simplifier = Simplifier { out: Builder::new(cx, cells), sites: &mut Sites::default(), depth: 0, work: 0 };
+    let mut simplifier =
+        Simplifier { out: Builder::new(cx, cells), sites: &mut Sites::default(), depth: 0, loops: 0, work: 0 };
     let mut scope = Scope { values: vec![ValueId(0); graph.value_count], aliases: Some(&aliases), caller: None };
     // Two arguments may be one tensor, so a new header for either may be a new header for both.
     let reshaped = graph.body.parameters.iter().any(|&old| aliases.fate(old).reshaped);
@@ -289,12 +295,33 @@ impl Simplifier<'_> {
             self.out.changed = true;
             return Ok(Some(inputs[2..].to_vec()));
         }
-        let parameters =
-            [vec![self.out.new_value(Known::Nothing, Fact::Int)], self.unknowns(node.outputs.len())].concat();
-        let (mut body, outcome) = self.nested(&node.blocks[0], parameters, scope)?;
-        body.results = self.or_nones(outcome, body.parameters.len());
-        let outputs = self.unknowns(node.outputs.len());
+        // What is known of the first values is assumed of all, and weakened until a round of the body keeps it.
+        let tries = if scope.aliases.is_some() && self.loops < MOST_GUESSED_LOOPS { MOST_GUESSES } else { 0 };
+        let mut facts: Vec<_> = inputs[2..].iter().map(|&first| self.out.fact(first)).collect();
+        let (changed, mut attempt) = (self.out.changed, 0);
+        self.loops += 1;
+        let body = loop {
+            if attempt == tries {
+                facts.fill(Fact::Unknown);
+            }
+            let parameters = self.values_with([Fact::Int].iter().chain(&facts));
+            let (mut body, outcome) = self.nested(&node.blocks[0], parameters, scope)?;
+            let next = outcome.iter().flat_map(|results| results.iter().skip(1));
+            let mut kept = facts.clone();
+            kept.iter_mut().zip(next).for_each(|(fact, &next)| *fact = fact.either(self.out.fact(next)));
+            if kept == facts {
+                body.results = self.or_nones(outcome, body.parameters.len());
+                break body;
+            }
+            (facts, self.out.changed, attempt) = (kept, changed, attempt + 1);
+        };
+        self.loops -= 1;
+        let outputs = self.values_with(facts.iter());
         self.out.push(Op::Loop, inputs, outputs.clone(), vec![body]);
         Ok(Some(outputs))
+    }
+
+    fn values_with<'f>(&mut self, facts: impl Iterator<Item = &'f Fact>) -> Vec<ValueId> {
+        facts.map(|&fact| self.out.new_value(Known::Nothing, fact)).collect()
     }
 }

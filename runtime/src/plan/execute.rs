@@ -4,44 +4,17 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::{Instruction, Operand, Plan, Profile, Step, evaluate};
+use super::frame::Frame;
+use super::{Instruction, Plan, Profile, Step, evaluate};
 use crate::ir::Op;
 use crate::model::Cells;
-use crate::ops::scalar::on_ints;
 use crate::{Context, Error, Result, Value};
 
-/// How many steps, or rounds of a loop, pass between looks at the call's limits.
-const STEPS_PER_POLL: u32 = 16;
+/// How many rounds of a loop pass between looks at the call's limits, and for how many of them a step counts.
+const ROUNDS_PER_POLL: u32 = 1024;
 const ROUNDS_PER_STEP: u32 = 64;
-
-struct Frame<'a> {
-    constants: &'a [Value],
-    registers: Vec<Value>,
-}
-
-impl Frame<'_> {
-    #[inline(always)]
-    fn get(&self, operand: Operand) -> &Value {
-        match operand {
-            Operand::Register(index) => &self.registers[index as usize],
-            Operand::Constant(index) => &self.constants[index as usize],
-        }
-    }
-
-    /// Skips the call to `drop` for the numbers that scalar loops are made of.
-    #[inline(always)]
-    fn set(&mut self, register: usize, value: Value) {
-        let old = std::mem::replace(&mut self.registers[register], value);
-        if matches!(old, Value::None | Value::Int(_) | Value::Bool(_) | Value::Float(_)) {
-            std::mem::forget(old);
-        }
-    }
-
-    #[inline(always)]
-    fn clear(&mut self, registers: &[usize]) {
-        registers.iter().for_each(|&register| self.set(register, Value::None));
-    }
-}
+/// A step with no more inputs gathers them on the stack.
+const FEW_INPUTS: usize = 12;
 
 impl Plan {
     /// `state` holds the instance's cells, in the order of [`Cells::slot`].
@@ -54,50 +27,32 @@ impl Plan {
         mut profile: Option<&mut Profile>,
     ) -> Result<Value> {
         arguments.resize(self.register_count, Value::None);
-        let mut frame = Frame { constants: &self.constants, registers: arguments };
-        let (mut next, mut work) = (0, 0);
-        while let Some(instruction) = self.code.get(next) {
-            next += 1;
-            match instruction {
-                Instruction::Ints(op, step) => {
-                    if let (&Value::Int(a), &Value::Int(b)) = (frame.get(step.inputs[0]), frame.get(step.inputs[1]))
-                        && let Some(result) = on_ints(*op, a, b)
-                    {
-                        frame.set(step.outputs[0], result);
-                        frame.clear(&step.dead);
-                    } else {
-                        self.step(cx, cells, step, &mut frame, None)?;
-                    }
-                    continue;
-                }
-                Instruction::Run(step) => {
+        let mut frame = Frame { constants: &self.constants, registers: &mut arguments };
+        let (mut next, mut rounds) = (0, ROUNDS_PER_POLL);
+        loop {
+            if !matches!(self.code.get(next), Some(Instruction::Run(_))) {
+                (next, rounds) = frame.run_plain(&self.code, next, rounds);
+            }
+            let Some(instruction) = self.code.get(next) else { break };
+            match *instruction {
+                Instruction::Run(ref step) | Instruction::Scalar { ref step, .. } => {
                     self.step(cx, cells, step, &mut frame, profile.as_deref_mut())?;
-                    work += ROUNDS_PER_STEP;
+                    (next, rounds) = (next + 1, rounds.saturating_sub(ROUNDS_PER_STEP));
                 }
-                &Instruction::State { cell, to } => {
+                Instruction::State { cell, to } => {
                     let value = cells.slot(cell).and_then(|slot| state.get(slot));
                     frame.set(to, value.ok_or_else(|| invalid!("the state belongs to another model"))?.clone());
+                    next += 1;
                 }
-                &Instruction::Copy { from, to } => frame.set(to, frame.get(from).clone()),
-                &Instruction::Move { from, to } => {
-                    let value = std::mem::take(&mut frame.registers[from]);
-                    frame.set(to, value);
+                Instruction::Copy { from, to } => {
+                    frame.set(to, frame.get(from).clone());
+                    next += 1;
                 }
-                Instruction::Clear(registers) => frame.clear(registers),
-                &Instruction::Jump(target) => next = target,
-                &Instruction::JumpUnless { condition, target } => {
-                    next = if frame.get(condition).get()? { next } else { target };
-                }
-                &Instruction::NextRound { index, trips, condition, exit } => {
-                    let round = frame.registers[index].get::<i64>()? + 1;
-                    let goes_on = frame.registers[condition].get()? && round < frame.get(trips).get()?;
-                    frame.set(index, Value::Int(round));
-                    next = if goes_on { next } else { exit };
-                    work += 1;
-                }
+                Instruction::NextRound { .. } if rounds == 0 => {}
+                _ => bail!("a branch or a loop has a condition that is no bool, or a count that is no int"),
             }
-            if work >= STEPS_PER_POLL * ROUNDS_PER_STEP {
-                work = 0;
+            if rounds == 0 {
+                rounds = ROUNDS_PER_POLL;
                 cx.poll()?;
             }
         }
@@ -113,21 +68,27 @@ impl Plan {
         frame: &mut Frame,
         profile: Option<&mut Profile>,
     ) -> Result<()> {
-        let inputs: SmallVec<[&Value; 16]> = step.inputs.iter().map(|&input| frame.get(input)).collect();
-        let blame = |error| self.blame(error, cells, step, &inputs);
+        let (mut few, many);
+        let inputs: &[&Value] = if step.inputs.len() <= FEW_INPUTS {
+            few = [&Value::None; FEW_INPUTS];
+            few.iter_mut().zip(&step.inputs).for_each(|(slot, &input)| *slot = frame.get(input));
+            &few[..step.inputs.len()]
+        } else {
+            many = step.inputs.iter().map(|&input| frame.get(input)).collect::<Vec<_>>();
+            &many
+        };
+        let blame = |error| self.blame(error, cells, step, inputs);
         if let Op::Unpack = step.op {
             let items = unpack(inputs[0], step.outputs.len()).map_err(blame)?;
-            drop(inputs);
             step.outputs.iter().zip(items).for_each(|(&register, item)| frame.set(register, item));
         } else {
             let start = profile.is_some().then(Instant::now);
-            let result = evaluate(cx, &cells.program.classes, &step.op, &inputs).map_err(blame)?;
+            let result = evaluate(cx, &cells.program.classes, &step.op, inputs).map_err(blame)?;
             if let Some((profile, start)) = profile.zip(start) {
-                profile.record(step, start.elapsed(), cx.take_flops(), &inputs, &result, || {
+                profile.record(step, start.elapsed(), cx.take_flops(), inputs, &result, || {
                     (self.sites.module(cells, step.site), self.sites.places(cells, step.site).into_iter().next())
                 });
             }
-            drop(inputs);
             if let Some(&register) = step.outputs.first() {
                 frame.set(register, result);
             }

@@ -6,6 +6,10 @@ use super::{Instruction, Operand, Plan, Register, Step};
 use crate::Value;
 use crate::ir::{Block, Graph, Node, Op, contains, use_counts};
 use crate::model::Sites;
+use crate::ops::scalar::is_quick;
+
+/// Each carried value costs a search of the body to see whether it can keep one register.
+const MOST_KEPT_IN_PLACE: usize = 32;
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -15,6 +19,8 @@ struct Place {
     uses_left: u32,
     /// Whether it holds nothing worth freeing.
     is_plain: bool,
+    /// The register of the block's result that it is, where it can be made with no copy.
+    destination: Option<Register>,
 }
 
 struct Lowering {
@@ -28,7 +34,13 @@ struct Lowering {
 
 impl Plan {
     pub fn new(graph: &Graph, sites: Sites) -> Plan {
-        let unplaced = |uses_left| Place { operand: Operand::Register(0), depth: 0, uses_left, is_plain: false };
+        let unplaced = |uses_left| Place {
+            operand: Operand::Register(0),
+            depth: 0,
+            uses_left,
+            is_plain: false,
+            destination: None,
+        };
         let places = use_counts(graph).into_iter().map(unplaced).collect();
         let mut lowering =
             Lowering { code: Vec::new(), constants: Vec::new(), register_count: 0, places, dead: vec![Vec::new()] };
@@ -48,8 +60,14 @@ impl Lowering {
         self.register_count - 1
     }
 
+    fn register_for(&mut self, value: ValueId) -> Register {
+        self.places[value.index()].destination.unwrap_or_else(|| self.new_register())
+    }
+
     fn define(&mut self, value: ValueId, register: Register, is_plain: bool) {
         let place = &mut self.places[value.index()];
+        // A result outlives its block, which therefore must not empty it.
+        let is_plain = is_plain || place.destination == Some(register);
         *place = Place { operand: Operand::Register(register as u32), depth: self.dead.len() - 1, is_plain, ..*place };
         if place.uses_left == 0 && !is_plain {
             self.dead[place.depth].push(register);
@@ -57,7 +75,7 @@ impl Lowering {
     }
 
     fn define_all(&mut self, values: &[ValueId]) -> Vec<Register> {
-        let registers: Vec<_> = values.iter().map(|_| self.new_register()).collect();
+        let registers: Vec<_> = values.iter().map(|&value| self.register_for(value)).collect();
         values.iter().zip(&registers).for_each(|(&value, &register)| self.define(value, register, false));
         registers
     }
@@ -83,11 +101,18 @@ impl Lowering {
     /// Moves the value if this is its last use and the current block may empty it, and copies it otherwise.
     fn assign(&mut self, value: ValueId, to: Register) {
         let from = self.read(value);
+        if from == Operand::Register(to as u32) {
+            return;
+        }
         let last = self.dead.last_mut().and_then(|dead| dead.pop_if(|last| Operand::Register(*last as u32) == from));
         self.code.push(last.map_or(Instruction::Copy { from, to }, |from| Instruction::Move { from, to }));
     }
 
     fn block(&mut self, block: &Block, results: &[Register]) {
+        // Only the block's own values are still to be defined, so only they take this up.
+        for (value, &to) in block.results.iter().zip(results) {
+            self.places[value.index()].destination.get_or_insert(to);
+        }
         block.nodes.iter().for_each(|node| self.node(node));
         block.results.iter().zip(results).for_each(|(&value, &to)| self.assign(value, to));
         self.clear_dead();
@@ -106,14 +131,25 @@ impl Lowering {
             (Op::If, [yes, no]) => self.branch(node, yes, no),
             (Op::Loop, [body]) => self.repeat(node, body),
             (op, _) => {
+                let scalar = match op {
+                    Op::Primitive(Primitive::Scalar(op)) if is_quick(*op) => Some(*op),
+                    _ => None,
+                };
+                if scalar.is_some() {
+                    // Its quick path empties no register.
+                    self.clear_dead();
+                }
                 let inputs: Box<[_]> = node.inputs.iter().map(|&value| self.read(value)).collect();
-                let outputs: Box<[_]> = node.outputs.iter().map(|_| self.new_register()).collect();
+                let outputs: Box<[_]> = node.outputs.iter().map(|&value| self.register_for(value)).collect();
                 for (&value, &register) in node.outputs.iter().zip(&outputs) {
                     self.define(value, register, op.effect() == Effect::Plain);
                 }
-                let step = Step { op: op.clone(), inputs, outputs, dead: self.take_dead(), site: node.source };
-                self.code.push(match op {
-                    Op::Primitive(Primitive::Scalar(op)) if step.inputs.len() == 2 => Instruction::Ints(*op, step),
+                let step =
+                    Box::new(Step { op: op.clone(), inputs, outputs, dead: self.take_dead(), site: node.source });
+                self.code.push(match (scalar, &step.inputs[..], &step.outputs[..]) {
+                    (Some(op), &[a, b] | &[a @ b], &[to]) => {
+                        Instruction::Scalar { op, inputs: [a, b], to, is_test: false, step }
+                    }
                     _ => Instruction::Run(step),
                 });
             }
@@ -133,7 +169,10 @@ impl Lowering {
 
     fn branch(&mut self, node: &Node, yes: &Block, no: &Block) {
         let condition = self.read(node.inputs[0]);
-        let outputs: Vec<_> = node.outputs.iter().map(|_| self.new_register()).collect();
+        let outputs: Vec<_> = node.outputs.iter().map(|&value| self.register_for(value)).collect();
+        if let Some(Instruction::Scalar { to, is_test, .. }) = self.code.last_mut() {
+            *is_test = condition == Operand::Register(*to as u32) && self.places[node.inputs[0].index()].uses_left == 0;
+        }
         let test = self.reserve();
         self.dead.push(Vec::new());
         self.block(yes, &outputs);
@@ -147,21 +186,54 @@ impl Lowering {
 
     /// Carried values wait in the outputs' registers between rounds, so that a round's results cannot overwrite each other.
     fn repeat(&mut self, node: &Node, body: &Block) {
-        let waiting: Vec<_> = body.results.iter().map(|_| self.new_register()).collect();
+        let mut waiting = vec![self.new_register()];
+        waiting.extend(node.outputs.iter().map(|&value| self.register_for(value)));
         // The trip count and what the body reads from outside have uses left, so they are copied, not moved.
         node.inputs[1..].iter().zip(&waiting).for_each(|(&value, &to)| self.assign(value, to));
         let (trips, index) = (self.read(node.inputs[0]), self.new_register());
+        let is_endless =
+            matches!(trips, Operand::Constant(at) if matches!(self.constants[at as usize], Value::Int(i64::MAX)));
+        let is_counted = !is_endless || self.places[body.parameters[0].index()].uses_left > 0;
         self.code.push(Instruction::Copy { from: Operand::Constant(self.constants.len() as u32), to: index });
         self.constants.push(Value::Int(-1));
         let head = self.reserve();
         self.dead.push(Vec::new());
         self.define(body.parameters[0], index, true);
-        let parameters = self.define_all(&body.parameters[1..]);
-        self.code.extend(waiting[1..].iter().zip(parameters).map(|(&from, to)| Instruction::Move { from, to }));
+        let mut carried = Vec::new();
+        for (at, (&parameter, &from)) in body.parameters.iter().zip(&waiting).enumerate().skip(1) {
+            let stays = body.parameters.len() <= MOST_KEPT_IN_PLACE && ends_before_result(parameter, body, at);
+            let to = if stays { from } else { self.new_register() };
+            self.define(parameter, to, stays);
+            carried.extend((!stays).then_some([from, to]));
+        }
         self.block(body, &waiting);
         self.dead.pop();
-        self.code.push(Instruction::Jump(head));
-        self.code[head] = Instruction::NextRound { index, trips, condition: waiting[0], exit: self.code.len() };
+        self.code[head] = Instruction::Jump(self.code.len());
+        let (index, carried) = (is_counted.then_some((index, trips)), carried.into());
+        self.code.push(Instruction::NextRound { index, condition: waiting[0], carried, body: head + 1 });
         self.finish_outputs(node, &waiting[1..]);
     }
+}
+
+/// Whether nothing reads `value` once result `at` of the block is stored, so that the two can share a register.
+fn ends_before_result(value: ValueId, block: &Block, at: usize) -> bool {
+    let reads = |node: &Node| {
+        let mut found = node.inputs.contains(&value);
+        node.blocks.iter().for_each(|nested| nested.for_each_use(&mut |used| found |= used == value));
+        found
+    };
+    if block.results.iter().enumerate().any(|(other, &result)| result == value && other != at) {
+        return false;
+    }
+    let output = |node: &Node| node.outputs.iter().position(|&output| output == block.results[at]);
+    let Some((made, at)) = block.nodes.iter().enumerate().find_map(|(index, node)| Some((index, output(node)?))) else {
+        return true;
+    };
+    let node = &block.nodes[made];
+    !block.nodes[made + 1..].iter().any(reads)
+        && match node.op {
+            Op::If => node.blocks.iter().all(|branch| ends_before_result(value, branch, at)),
+            Op::Loop => !reads(node),
+            _ => true,
+        }
 }

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod execute;
+mod frame;
 mod lower;
 mod profile;
 
@@ -31,10 +32,18 @@ struct Step {
     site: SourceId,
 }
 
+#[repr(u8)]
 enum Instruction {
-    Run(Step),
-    /// A step on two values that needs no dispatch if both turn out to be ints.
-    Ints(ScalarOp, Step),
+    Run(Box<Step>),
+    /// A step on one or two values that needs no dispatch if they turn out to be real numbers.
+    Scalar {
+        op: ScalarOp,
+        inputs: [Operand; 2],
+        to: Register,
+        /// Whether only the jump that follows reads the result, which then need not be stored.
+        is_test: bool,
+        step: Box<Step>,
+    },
     State {
         cell: CellId,
         to: Register,
@@ -53,12 +62,14 @@ enum Instruction {
         condition: Operand,
         target: usize,
     },
-    /// Leaves the loop, or counts one more round in `index`, which starts at -1.
+    /// Stands after a loop's body. Goes back to it, and counts one more round in `index`, which starts at -1.
     NextRound {
-        index: Register,
-        trips: Operand,
+        /// With the trip count. A `while` loop has neither.
+        index: Option<(Register, Operand)>,
         condition: Register,
-        exit: usize,
+        /// The registers that the carried values wait in, and those that the body reads them from, where they differ.
+        carried: Box<[[Register; 2]]>,
+        body: usize,
     },
 }
 

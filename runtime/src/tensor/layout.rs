@@ -14,6 +14,7 @@ pub type Dims = SmallVec<[usize; 6]>;
 const MOST_ELEMENTS: usize = isize::MAX as usize / 32;
 
 /// The number of elements. Sizes that pass this check can be multiplied in any order with no overflow.
+#[inline]
 pub fn checked_numel(sizes: &[usize]) -> Result<usize> {
     ensure!(sizes.len() <= MAX_RANK, "a tensor has at most {MAX_RANK} dimensions, not {}", sizes.len());
     match sizes.iter().try_fold(1usize, |product, &size| product.checked_mul(size.max(1))) {
@@ -65,6 +66,7 @@ pub fn broadcast_sizes(a: &[usize], b: &[usize]) -> Result<Dims> {
 }
 
 /// The strides of a tensor with no gaps whose dimensions lie in memory in this order, the innermost first.
+#[inline]
 pub fn dense_strides(sizes: &[usize], order: impl IntoIterator<Item = usize>) -> Dims {
     let (mut strides, mut step): (Dims, usize) = (smallvec![0; sizes.len()], 1);
     for dim in order {

@@ -51,6 +51,7 @@ fn span(sizes: &[usize], strides: &[usize]) -> Option<usize> {
 }
 
 impl Tensor {
+    #[inline(always)]
     fn from_header(header: Header) -> Result<Tensor> {
         let Header { storage, dtype, sizes, strides, offset, .. } = &header;
         ensure!(sizes.len() == strides.len(), "the sizes {sizes:?} and the strides {strides:?} differ in length");
@@ -60,6 +61,7 @@ impl Tensor {
         Ok(Tensor(Arc::new(SharedHeader::new(header))))
     }
 
+    #[inline(always)]
     pub(crate) fn over(
         storage: Arc<Storage>,
         dtype: DType,

@@ -28,7 +28,11 @@ fn general(value: f64, digits: usize) -> String {
 }
 
 fn write_float(f: &mut Formatter<'_>, value: f64) -> Result {
-    if value.fract() == 0.0 && value.abs() < 1e10 { write!(f, "{value}.") } else { f.write_str(&general(value, 17)) }
+    if value.fract() == 0.0 && value.abs() < -(i64::MIN as f64) {
+        write!(f, "{value}.")
+    } else {
+        f.write_str(&general(value, 17))
+    }
 }
 
 fn write_value(f: &mut Formatter<'_>, value: &Value, short: bool, depth: usize) -> Result {
