@@ -19,7 +19,7 @@ def test_arithmetic_on_numbers():
         real = [a / b, x // b, x % b, a % x, x**2, float(a), max(x, b), round(x), math.fmod(x, 2.0), math.exp(x)]
         more = [math.floor(x), math.ceil(x), int(x), math.gcd(a, b), sum([a % 1000, b]), max([a, b, 3])]
         tests = [a < x, a >= b, a == x, not a != b, bool(x), math.isnan(x), any([a > 0, b > 0]), all([a, b])]
-        return whole, real, more, tests, divmod(a, b), complex(x, a) * 2j
+        return whole, real, more, tests, divmod(a, b), complex(x, b) * 2j
     """
     calls = [(7, 2, 2.5), (-7, 2, -0.5), (7, -2, 3.5), (-9, -4, 1.25), (0, 5, -7.0), (2**62, 3, 1e-3)]
     check(source, *calls, Call((1, 0, 1.0), raises=True), Call((1, 1, float("nan")), raises=True))

@@ -59,7 +59,8 @@ fn percent_format(_: &Context, template: &str, arguments: Vec<Value>) -> Result<
             ('s', _) | ('c', Value::Str(_)) => argument.to_string(),
             ('c', Value::Int(code @ 0..128)) => char::from(*code as u8).to_string(),
             ('d' | 'i', _) => super::scalar::to_int(argument.get()?)?.to_string(),
-            ('f' | 'F', _) => format!("{:.6}", argument.get::<f64>()?).to_lowercase(),
+            // TorchScript prints through a float32 here.
+            ('f' | 'F', _) => format!("{:.6}", argument.get::<f64>()? as f32).to_lowercase(),
             ('e' | 'E', _) => {
                 let plain = format!("{:.6e}", argument.get::<f64>()?);
                 match plain.split_once('e') {
