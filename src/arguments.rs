@@ -13,12 +13,14 @@ pub(crate) struct Lender<'v> {
     may_write: bool,
     loans: SmallVec<[Loan; 4]>,
     depth: usize,
+    /// Whether a tensor that it lent is on a GPU.
+    pub met_gpu: bool,
 }
 
 impl<'v> Lender<'v> {
     /// If `may_write`, the caller must own the values that it lends. No call that uses them may outlast the lender.
     pub fn new(program: &'v Program, may_write: bool) -> Self {
-        Lender { program, may_write, loans: SmallVec::new(), depth: 0 }
+        Lender { program, may_write, loans: SmallVec::new(), depth: 0, met_gpu: false }
     }
 
     pub fn lend(&mut self, value: &'v Value, ty: &Type) -> Result<runtime::Value> {
@@ -34,6 +36,7 @@ impl<'v> Lender<'v> {
         let mismatch = || invalid!("expected {ty}, not {}", value.describe());
         Ok(match (value, ty) {
             (Value::Tensor(tensor), Type::Tensor | Type::Any) => {
+                self.met_gpu |= tensor.gpu().is_some();
                 // SAFETY: the tensor outlives `self`, which is never leaked; see `new` for the rest.
                 let (tensor, loan) = unsafe { tensor.lend(self.may_write) }?;
                 self.loans.push(loan);

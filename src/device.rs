@@ -15,7 +15,11 @@ pub(crate) fn parse(name: &str) -> Result<Option<usize>> {
 }
 
 pub(crate) fn open(name: &str) -> Result<Option<&'static Device>> {
-    Ok(parse(name)?.map(Device::get).transpose().map_err(runtime::Error::of_device)?)
+    parse(name)?.map(gpu).transpose()
+}
+
+pub(crate) fn gpu(ordinal: usize) -> Result<&'static Device> {
+    Ok(Device::get(ordinal).map_err(runtime::Error::of_device)?)
 }
 
 pub(crate) fn name(device: Option<&Device>) -> String {

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::arguments::Lender;
 use crate::error::file_error;
-use crate::results::hand_over;
+use crate::results::{hand_over, hand_over_on};
 use crate::{Call, Model, Result, Value};
 
 const STATE_MAGIC: &[u8] = b"\x89unjit state 1\r\n";
@@ -57,12 +57,13 @@ impl Instance {
         };
         let mut lender = Lender::new(program, true);
         let arguments = call.bind(model, &self.state, method, &mut lender)?;
+        let device = model.device.filter(|_| lender.met_gpu);
         let end_loans = |result| {
             drop(lender);
             result
         };
         let result = model.core.call_then(&self.state, method, arguments, limits, profile, end_loans);
-        hand_over(program, &result?, &program.functions[method.function.index()].result)
+        hand_over_on(device, program, &result?, &program.functions[method.function.index()].result)
     }
 
     /// A copy of the attribute with this dotted name, as it is now.
@@ -116,6 +117,17 @@ impl Instance {
         }
         self.state = self.model.core.load_state(&Saved { heap, items })?;
         Ok(())
+    }
+
+    /// An instance that goes on from this one's state on `cpu`, `cuda` or `cuda:N`.
+    pub fn to_device(&self, name: &str) -> Result<Instance> {
+        let (old, device) = (&self.model, crate::device::open(name)?);
+        if device == old.device {
+            return self.try_clone();
+        }
+        let core = runtime::Model::new(old.core.program().clone(), crate::import::settings_for(old.threads, device))?;
+        let model = Model { core: core.into(), device, ..old.clone() };
+        Ok(Instance { state: model.core.load_state(&old.core.save_state(&self.state)?)?, model })
     }
 
     /// An instance that goes on from this one's state with float32 weights, as after PyTorch's `Module.float`.

@@ -1,25 +1,42 @@
 //! Turns the runtime's values into callers'.
 
 use unjit_graph::{MAX_NESTING, Program, Type};
-use unjit_runtime as runtime;
+use unjit_runtime::{self as runtime, Device};
 
 use crate::{Result, Tensor, Value};
 
 /// The type tells named tuples and enums from plain tuples. No model, and no loan, may still hold the value's tensors.
 pub(crate) fn hand_over(program: &Program, value: &runtime::Value, ty: &Type) -> Result<Value<'static>> {
-    convert(program, value, ty, 0)
+    hand_over_on(None, program, value, ty)
 }
 
-fn convert(program: &Program, value: &runtime::Value, ty: &Type, depth: usize) -> Result<Value<'static>> {
+/// As [`hand_over`], with the tensors on this GPU or on the host.
+pub(crate) fn hand_over_on(
+    device: Option<&'static Device>,
+    program: &Program,
+    value: &runtime::Value,
+    ty: &Type,
+) -> Result<Value<'static>> {
+    convert(Handover { program, device }, value, ty, 0)
+}
+
+#[derive(Clone, Copy)]
+struct Handover<'p> {
+    program: &'p Program,
+    device: Option<&'static Device>,
+}
+
+fn convert(to: Handover, value: &runtime::Value, ty: &Type, depth: usize) -> Result<Value<'static>> {
     use runtime::Value as From;
     ensure!(depth < MAX_NESTING, "the result nests more than {MAX_NESTING} deep");
-    let inner = |value, ty: &Type| convert(program, value, ty, depth + 1);
+    let inner = |value, ty: &Type| convert(to, value, ty, depth + 1);
     Ok(match (value, ty) {
         // Part of a module that a method returned. Python could write to it.
-        (From::Tensor(tensor), _) if tensor.is_frozen() => {
-            Value::Tensor(Tensor::of(runtime::with_host(|cx| cx.copy(tensor, runtime::MemoryFormat::Preserve))?)?)
-        }
-        (From::Tensor(tensor), _) => Value::Tensor(Tensor::of(tensor.clone())?),
+        (From::Tensor(tensor), _) if tensor.is_frozen() => Value::Tensor(Tensor::on(
+            to.device,
+            runtime::with_host(|cx| cx.copy(tensor, runtime::MemoryFormat::Preserve))?,
+        )?),
+        (From::Tensor(tensor), _) => Value::Tensor(Tensor::on(to.device, tensor.clone())?),
         (From::None, _) => Value::None,
         (From::Bool(value), _) => Value::Bool(*value),
         (From::Int(value), _) => Value::Int(*value),
@@ -52,22 +69,23 @@ fn convert(program: &Program, value: &runtime::Value, ty: &Type, depth: usize) -
         }
         (From::List(list), _) => {
             let ty = if let Type::List(item) = ty { item } else { &Type::Any };
-            Value::List(list.read().iter().map(|item| convert(program, item, ty, depth + 1)).collect::<Result<_>>()?)
+            Value::List(list.read().iter().map(|item| convert(to, item, ty, depth + 1)).collect::<Result<_>>()?)
         }
         (From::Dict(dict), _) => {
             let ty = if let Type::Dict(_, item) = ty { item } else { &Type::Any };
             let mut entries = Vec::new();
             for (key, item) in dict.read().iter() {
-                let key = convert(program, key.value(), &Type::Any, depth + 1)?;
-                entries.push((key, convert(program, item, ty, depth + 1)?));
+                let key = convert(to, key.value(), &Type::Any, depth + 1)?;
+                entries.push((key, convert(to, item, ty, depth + 1)?));
             }
             Value::Dict(entries)
         }
         (From::Object(object), _) => {
-            let class = program.classes.get(object.class.index()).ok_or_else(|| invalid!("an object has no class"))?;
+            let class =
+                to.program.classes.get(object.class.index()).ok_or_else(|| invalid!("an object has no class"))?;
             let mut attributes = Vec::new();
             for (field, item) in class.fields.iter().zip(object.fields.read().iter()) {
-                attributes.push((field.name.clone(), convert(program, item, &field.ty, depth + 1)?));
+                attributes.push((field.name.clone(), convert(to, item, &field.ty, depth + 1)?));
             }
             Value::Object(short(&class.name), attributes)
         }

@@ -4,13 +4,18 @@
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
+use std::ptr::without_provenance_mut;
 use std::sync::Arc;
 
-use unjit_runtime::{self as runtime, Dims, Loan, MemoryFormat, checked_numel, contiguous_strides, with_host};
+use unjit_runtime::{
+    self as runtime, Device, Dims, Loan, MemoryFormat, checked_numel, contiguous_strides, with_device,
+};
 
-use crate::{DType, Element, Result};
+use crate::{DType, Element, Result, device};
 
 /// An array of numbers with any strides. It owns its elements, or borrows them for `'a`.
+///
+/// They are in the host's memory, or in a [GPU's](Self::gpu). A model's results are on its GPU if an argument was.
 pub struct Tensor<'a> {
     /// Aligned for the dtype. The `len` bytes from here hold every element.
     start: *mut u8,
@@ -19,6 +24,8 @@ pub struct Tensor<'a> {
     sizes: Dims,
     strides: Dims,
     memory: Memory,
+    /// The GPU that `start` is an address of.
+    pub(crate) device: Option<&'static Device>,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -28,7 +35,7 @@ enum Memory {
     Writable,
     Vector(#[expect(dead_code, reason = "it keeps the elements alive")] Arc<dyn Any + Send + Sync>),
     /// No model can reach it any more.
-    Result(runtime::Tensor),
+    Result(#[expect(dead_code, reason = "it keeps the elements alive")] runtime::Tensor),
 }
 
 // SAFETY: it is a shared or an exclusive borrow of plain bytes, or owns them; only a call that consumes it writes.
@@ -83,24 +90,69 @@ impl<'a> Tensor<'a> {
             }
         };
         let memory = if writable { Memory::Writable } else { Memory::Borrowed };
-        Ok(Tensor { start, len, dtype, sizes: shape.into(), strides: strides.into(), memory, borrow: PhantomData })
+        Ok(Tensor {
+            start,
+            len,
+            dtype,
+            sizes: shape.into(),
+            strides: strides.into(),
+            memory,
+            device: None,
+            borrow: PhantomData,
+        })
+    }
+
+    /// As [`from_raw_parts`](Self::from_raw_parts), for memory of the GPU `cuda:ordinal`.
+    ///
+    /// # Safety
+    /// As there. The memory belongs to the device's primary context. The work that writes it must be done, or queued
+    /// on the legacy default stream.
+    pub unsafe fn from_cuda_parts(
+        ordinal: usize,
+        start: *mut u8,
+        dtype: DType,
+        shape: &[usize],
+        strides: &[usize],
+        writable: bool,
+    ) -> Result<Self> {
+        let device = Some(device::gpu(ordinal)?);
+        // SAFETY: the caller vouches for the memory, which the host never touches once the tensor has a device.
+        Ok(Tensor { device, ..unsafe { Self::from_raw_parts(start, dtype, shape, strides, writable) }? })
     }
 
     fn row_major<T: Element>(start: *mut T, count: usize, shape: &[usize], memory: Memory) -> Result<Self> {
         ensure!(checked_numel(shape)? == count, "{count} elements do not make a tensor of shape {shape:?}");
         let (sizes, strides, len) = (shape.into(), contiguous_strides(shape), count * size_of::<T>());
-        Ok(Tensor { start: start.cast(), len, dtype: T::DTYPE, sizes, strides, memory, borrow: PhantomData })
+        Ok(Tensor {
+            start: start.cast(),
+            len,
+            dtype: T::DTYPE,
+            sizes,
+            strides,
+            memory,
+            device: None,
+            borrow: PhantomData,
+        })
     }
 
     /// Wraps a tensor that no model holds, once every loan of its memory has ended.
     pub(crate) fn of(tensor: runtime::Tensor) -> Result<Self> {
+        Self::on(None, tensor)
+    }
+
+    /// As [`of`](Self::of), with the elements complete on this GPU or on the host.
+    pub(crate) fn on(device: Option<&'static Device>, tensor: runtime::Tensor) -> Result<Self> {
         let Some(dtype) = DType::of(tensor.dtype()) else {
-            return Self::of(runtime::with_host(|cx| cx.dequantize(&tensor))?);
+            return Self::on(device, with_device(device, |cx| cx.dequantize(&tensor))?);
         };
-        let bytes = tensor.raw::<u8>()?;
-        let (start, len) = (bytes.as_ptr().cast_mut(), bytes.len());
+        let (start, len) = match device {
+            Some(device) => {
+                tensor.finish_on(device).map(|(address, len)| (without_provenance_mut(address as usize), len))?
+            }
+            None => tensor.raw::<u8>().map(|bytes| (bytes.as_ptr().cast_mut(), bytes.len()))?,
+        };
         let (sizes, strides) = (tensor.sizes().into(), tensor.strides().into());
-        Ok(Tensor { start, len, dtype, sizes, strides, memory: Memory::Result(tensor), borrow: PhantomData })
+        Ok(Tensor { start, len, dtype, sizes, strides, memory: Memory::Result(tensor), device, borrow: PhantomData })
     }
 
     /// Lends the elements to the runtime.
@@ -109,19 +161,25 @@ impl<'a> Tensor<'a> {
     /// The loan must be dropped before this tensor is, and after any call that uses it has returned. If `may_write`,
     /// nothing else may use this tensor until then.
     pub(crate) unsafe fn lend(&self, may_write: bool) -> Result<(runtime::Tensor, Loan)> {
+        let writable = may_write && matches!(self.memory, Memory::Writable);
         // SAFETY: the range is valid while `self` lives, and the caller ends the loan before that.
-        let loan = unsafe { Loan::new(self.start, self.len, may_write && matches!(self.memory, Memory::Writable)) };
+        let loan = unsafe {
+            match self.device {
+                Some(device) => Loan::on_device(device, self.start.addr() as u64, self.len, writable),
+                None => Loan::new(self.start, self.len, writable),
+            }
+        };
         Ok((runtime::Tensor::lent(&loan, self.dtype.internal(), &self.sizes, &self.strides, 0)?, loan))
     }
 
-    /// Applies the runtime's own ops to the elements.
+    /// Applies the runtime's own ops to the elements, where those are.
     pub(crate) fn with_runtime<R>(
         &self,
         work: impl FnOnce(&runtime::Context, &runtime::Tensor) -> runtime::Result<R>,
     ) -> Result<R> {
         // SAFETY: the loan ends with this function, and allows no writes.
         let (tensor, loan) = unsafe { self.lend(false) }?;
-        let result = with_host(|cx| work(cx, &tensor));
+        let result = with_device(self.device, |cx| work(cx, &tensor));
         drop((tensor, loan));
         Ok(result?)
     }
@@ -141,7 +199,21 @@ impl<'a> Tensor<'a> {
         &self.strides
     }
 
-    /// Where the first element is.
+    /// The `N` of `cuda:N` if the elements are on a GPU.
+    pub fn gpu(&self) -> Option<usize> {
+        self.device.map(Device::ordinal)
+    }
+
+    /// A copy on `cpu`, `cuda` or `cuda:N`.
+    pub fn to_device(&self, name: &str) -> Result<Tensor<'static>> {
+        match (self.device, device::open(name)?) {
+            (Some(from), Some(to)) if from != to => self.to_device("cpu")?.to_device(name),
+            (_, to) => Tensor::on(to, self.with_runtime(|cx, x| cx.copy(x, MemoryFormat::Preserve))?),
+        }
+    }
+
+    /// Where the first element is. A GPU's memory is reused in the order of the legacy default stream, so work on
+    /// another stream must be done before the tensor is dropped.
     pub fn as_ptr(&self) -> *const u8 {
         self.start
     }
@@ -157,17 +229,21 @@ impl<'a> Tensor<'a> {
 
     /// A contiguous copy, converted as PyTorch's `Tensor.to` would.
     pub fn to_dtype(&self, dtype: DType) -> Result<Tensor<'static>> {
-        Tensor::of(self.with_runtime(|cx, x| cx.copy_as(x, dtype.internal(), contiguous_strides(x.sizes())))?)
+        Tensor::on(
+            self.device,
+            self.with_runtime(|cx, x| cx.copy_as(x, dtype.internal(), contiguous_strides(x.sizes())))?,
+        )
     }
 
-    /// The bytes of a [contiguous](Self::contiguous) tensor.
+    /// The bytes of a [contiguous](Self::contiguous) tensor on the host.
     pub fn as_bytes(&self) -> Result<&[u8]> {
+        ensure!(self.device.is_none(), "the tensor is on a GPU; call `to_device(\"cpu\")` first");
         ensure!(self.is_contiguous(), "the tensor is not contiguous; call `contiguous` first");
         // SAFETY: the range is valid while `self` lives, and only a call that consumes `self` writes to it.
         Ok(if self.len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.start, self.len) } })
     }
 
-    /// The elements of a [contiguous](Self::contiguous) tensor, with no copy.
+    /// The elements of a [contiguous](Self::contiguous) tensor on the host, with no copy.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         ensure!(self.dtype == T::DTYPE, "the tensor is {}, not {}", self.dtype, T::DTYPE);
         match self.as_bytes()? {
@@ -176,8 +252,11 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    /// A copy of the elements in row-major order, whatever the strides.
+    /// A copy of the elements in row-major order, whatever the strides and the device.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        if self.device.is_some() {
+            return self.to_device("cpu")?.to_vec();
+        }
         if self.is_contiguous() { self.as_slice().map(Vec::from) } else { self.to_dtype(self.dtype)?.to_vec() }
     }
 
@@ -188,15 +267,21 @@ impl<'a> Tensor<'a> {
 
     /// The same tensor with elements of its own. They are copied only if they were borrowed.
     pub fn into_owned(self) -> Result<Tensor<'static>> {
-        let Tensor { start, len, dtype, .. } = self;
+        let Tensor { start, len, dtype, device, .. } = self;
         match self.memory {
             Memory::Borrowed | Memory::Writable => {
-                Tensor::of(self.with_runtime(|cx, x| cx.copy(x, MemoryFormat::Preserve))?)
+                Tensor::on(device, self.with_runtime(|cx, x| cx.copy(x, MemoryFormat::Preserve))?)
             }
-            Memory::Result(tensor) => Tensor::of(tensor),
-            memory => {
-                Ok(Tensor { start, len, dtype, sizes: self.sizes, strides: self.strides, memory, borrow: PhantomData })
-            }
+            memory => Ok(Tensor {
+                start,
+                len,
+                dtype,
+                sizes: self.sizes,
+                strides: self.strides,
+                memory,
+                device,
+                borrow: PhantomData,
+            }),
         }
     }
 }

@@ -50,7 +50,7 @@ struct Source {
     #[arg(long, value_name = "tch|native")]
     loader: Option<Loader>,
     /// Where the model runs
-    #[arg(long, default_value = "cpu")]
+    #[arg(long, default_value = "cpu", value_name = "cpu|cuda|cuda:N")]
     device: String,
     /// The most threads that a call uses [default: the CPUs that the process may use]
     #[arg(long, value_name = "N")]

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod converters;
+mod dlpack;
 mod load;
 mod signal;
 mod stream;
@@ -30,12 +31,20 @@ fn command(arguments: Vec<std::ffi::OsString>, loader: std::path::PathBuf, libto
     unjit_cli::main(arguments, unjit::Options::new().folders(Some(loader), libtorch))
 }
 
+/// Names the folders of NVIDIA's packages, where NVRTC and cuBLAS may be.
+#[pyfunction]
+fn suggest_folders(folders: Vec<std::path::PathBuf>) {
+    unjit::tools::suggest_folders(folders);
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("Error", module.py().get_type::<Error>())?;
     module.add_class::<load::Program>()?;
     module.add_class::<stream::Stream>()?;
+    module.add_class::<dlpack::CudaArray>()?;
+    module.add_function(wrap_pyfunction!(suggest_folders, module)?)?;
     module.add_function(wrap_pyfunction!(signal::spectrogram, module)?)?;
     module.add_function(wrap_pyfunction!(signal::to_decibels, module)?)?;
     module.add_class::<converters::Handle>()?;

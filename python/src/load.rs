@@ -92,6 +92,10 @@ impl Program {
         self.0.threads()
     }
 
+    fn device(&self) -> String {
+        self.0.device()
+    }
+
     fn extra_files(&self) -> Vec<(&str, &[u8])> {
         self.0.extra_files().collect()
     }

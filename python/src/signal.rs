@@ -89,12 +89,14 @@ impl DecibelItems {
     }
 }
 
-/// Applies `function` to one array, or to a list or a tuple of them.
+/// Applies `function` to one array, or to a list or a tuple of them. With a `device`, those on the host go there, and
+/// their results come back.
 fn apply<'py>(
     batch: &Bound<'py, PyAny>,
+    device: Option<&str>,
     function: impl FnOnce(&[Tensor]) -> unjit::Result<Vec<Tensor<'static>>> + Send,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let reader = Reader::default();
+    let reader = Reader::new(device != Some("cpu"));
     let (items, is_list) = match reader.read(batch)? {
         Value::List(items) | Value::Tuple(items) => (items, true),
         only => (vec![only], false),
@@ -104,7 +106,13 @@ fn apply<'py>(
         _ => Err(Error::new_err("expected an array, or a list of arrays")),
     };
     let tensors = items.into_iter().map(tensor).collect::<PyResult<Vec<_>>>()?;
-    let results = batch.py().detach(|| function(&tensors)).map_err(failure)?;
+    let run = || {
+        let Some(device) = device else { return function(&tensors) };
+        let moved = tensors.iter().map(|x| if x.gpu().is_some() { Ok(x.view()) } else { x.to_device(device) });
+        let results = function(&moved.collect::<unjit::Result<Vec<_>>>()?)?.into_iter().zip(&tensors);
+        results.map(|(result, x)| if result.gpu() == x.gpu() { Ok(result) } else { result.to_device("cpu") }).collect()
+    };
+    let results = batch.py().detach(run).map_err(failure)?;
     let results = Value::List(results.into_iter().map(Value::Tensor).collect());
     let results = to_python(batch.py(), results, reader.met_torch.get())?;
     if is_list { Ok(results) } else { results.get_item(0) }
@@ -115,11 +123,12 @@ pub fn spectrogram<'py>(
     audio: &Bound<'py, PyAny>,
     settings: &Bound<'py, PyAny>,
     filters: Option<&Bound<'py, PyAny>>,
+    device: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let settings = read::<SpectrogramItems>(settings)?.settings()?;
     match filters.map(|filters| read::<FilterItems>(filters)?.settings()).transpose()? {
-        Some(filters) => apply(audio, |clips| signal::mel_spectrogram(clips, &settings, &filters)),
-        None => apply(audio, |clips| signal::spectrogram(clips, &settings)),
+        Some(filters) => apply(audio, device, |clips| signal::mel_spectrogram(clips, &settings, &filters)),
+        None => apply(audio, device, |clips| signal::spectrogram(clips, &settings)),
     }
 }
 
@@ -128,7 +137,8 @@ pub fn to_decibels<'py>(
     levels: &Bound<'py, PyAny>,
     settings: &Bound<'py, PyAny>,
     threads: Option<usize>,
+    device: Option<&str>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let settings = read::<DecibelItems>(settings)?.settings();
-    apply(levels, |levels| signal::to_decibels(levels, &settings, threads))
+    apply(levels, device, |levels| signal::to_decibels(levels, &settings, threads))
 }

@@ -28,6 +28,7 @@ pub struct Stream {
     max_memory: Option<usize>,
     /// Whether torch tensors were the last to go in, for results and attributes that have nothing else to go by.
     speaks_torch: AtomicBool,
+    is_on_gpu: AtomicBool,
 }
 
 /// Runs Python's signal handlers now and then, and keeps the exception that one raised.
@@ -59,6 +60,14 @@ impl Stream {
     fn replace(&self, instance: Instance) {
         *lock(&self.instance) = Arc::new(instance);
     }
+
+    /// Goes on with an instance of another model, which it returns.
+    fn become_instance(&self, instance: Instance) -> Program {
+        let program = Program(instance.model().clone());
+        self.is_on_gpu.store(program.0.device() != "cpu", Relaxed);
+        self.replace(instance);
+        program
+    }
 }
 
 #[pymethods]
@@ -72,6 +81,7 @@ impl Stream {
             timeout: timeout.map_err(|_| Error::new_err("`timeout` must be a number of seconds, or None"))?,
             max_memory,
             speaks_torch: AtomicBool::new(false),
+            is_on_gpu: AtomicBool::new(program.0.device() != "cpu"),
         })
     }
 
@@ -92,7 +102,7 @@ impl Stream {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, reader, signals) = (args.py(), Reader::default(), Signals::default());
+        let (py, reader, signals) = (args.py(), Reader::new(self.is_on_gpu.load(Relaxed)), Signals::default());
         let stop = || signals.were_raised();
         let mut call = Call::new(method).stop_if(&stop);
         for argument in args.iter_borrowed() {
@@ -124,7 +134,7 @@ impl Stream {
 
     /// The optimized graph that calling the model with these arguments runs.
     fn _plan(&self, py: Python<'_>, args: &Bound<'_, PyTuple>) -> PyResult<String> {
-        let reader = Reader::default();
+        let reader = Reader::new(self.is_on_gpu.load(Relaxed));
         let call = Call::new("__call__").args(args.iter().map(|arg| reader.read(&arg)).collect::<PyResult<Vec<_>>>()?);
         self.with(py, |instance| unjit::tools::plan_text(instance, &call))
     }
@@ -152,9 +162,10 @@ impl Stream {
     }
 
     fn _to_float32(&self, py: Python<'_>) -> PyResult<Program> {
-        let wide = self.with(py, Instance::to_float32)?;
-        let program = Program(wide.model().clone());
-        self.replace(wide);
-        Ok(program)
+        self.with(py, Instance::to_float32).map(|wide| self.become_instance(wide))
+    }
+
+    fn _to_device(&self, py: Python<'_>, name: &str) -> PyResult<Program> {
+        self.with(py, |instance| instance.to_device(name)).map(|moved| self.become_instance(moved))
     }
 }

@@ -11,19 +11,26 @@ use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PyString, P
 use smallvec::SmallVec;
 use unjit::{Complex, DType, Tensor, Value};
 
+use crate::dlpack::{self, CudaArray};
 use crate::{Error, arrays, failure, helpers};
 
 /// Ends a container that holds itself.
 const MAX_DEPTH: usize = 100;
 
 /// Reads arguments, and keeps alive the arrays that they borrow.
-#[derive(Default)]
 pub struct Reader {
-    arrays: RefCell<SmallVec<[Py<PyUntypedArray>; 4]>>,
+    /// NumPy arrays and DLPack capsules.
+    arrays: RefCell<SmallVec<[Py<PyAny>; 4]>>,
+    /// Whether a tensor on a GPU is borrowed there, and not copied to the host.
+    takes_gpu: bool,
     pub met_torch: Cell<bool>,
 }
 
 impl Reader {
+    pub fn new(takes_gpu: bool) -> Reader {
+        Reader { arrays: RefCell::default(), takes_gpu, met_torch: Cell::new(false) }
+    }
+
     pub fn read(&self, object: &Bound<'_, PyAny>) -> PyResult<Value<'_>> {
         self.read_at(object, 0)
     }
@@ -68,11 +75,17 @@ impl Reader {
         } else {
             let py = object.py();
             let (kind, parts): (Bound<PyString>, Bound<PyAny>) =
-                helpers(py)?.call_method1(intern!(py, "take_apart"), (object,))?.extract()?;
+                helpers(py)?.call_method1(intern!(py, "take_apart"), (object, self.takes_gpu))?.extract()?;
             match kind.to_str()? {
                 kind @ ("torch" | "torch.bfloat16") => {
                     self.met_torch.set(true);
                     Value::Tensor(self.tensor(parts.cast()?, (kind != "torch").then_some(DType::BF16))?)
+                }
+                kind @ ("cuda" | "torch.cuda") => {
+                    self.met_torch.set(self.met_torch.get() || kind != "cuda");
+                    self.arrays.borrow_mut().push(parts.clone().unbind());
+                    // SAFETY: `self` now holds the capsule, and the tensor borrows `self`.
+                    Value::Tensor(unsafe { dlpack::borrow(&parts, kind != "cuda") }?)
                 }
                 "device" => Value::Device,
                 "dtype" => Value::Int(parts.extract::<&str>()?.parse::<DType>().map_err(failure)?.code()),
@@ -91,7 +104,7 @@ impl Reader {
     }
 
     fn tensor(&self, array: &Bound<'_, PyUntypedArray>, dtype: Option<DType>) -> PyResult<Tensor<'_>> {
-        self.arrays.borrow_mut().push(array.clone().unbind());
+        self.arrays.borrow_mut().push(array.clone().into_any().unbind());
         // SAFETY: `self` now holds the array, and the tensor borrows `self`.
         match unsafe { arrays::borrow(array, dtype) }? {
             Some(tensor) => Ok(tensor),
@@ -100,7 +113,7 @@ impl Reader {
     }
 }
 
-/// A result as Python objects, whose tensors are torch's or NumPy's.
+/// A result as Python objects, whose tensors are torch's, or else NumPy's or `CudaArray`s.
 pub fn to_python<'py>(py: Python<'py>, value: Value<'static>, as_torch: bool) -> PyResult<Bound<'py, PyAny>> {
     let inner = |item| to_python(py, item, as_torch);
     let all = |items: Vec<Value<'static>>| items.into_iter().map(inner).collect::<PyResult<Vec<_>>>();
@@ -109,6 +122,11 @@ pub fn to_python<'py>(py: Python<'py>, value: Value<'static>, as_torch: bool) ->
         Ok::<_, PyErr>((PyTuple::new(py, names)?, all(items)?))
     };
     Ok(match value {
+        Value::Tensor(tensor) if let Some(ordinal) = tensor.gpu() => {
+            let tensor = if as_torch { tensor.contiguous().map_err(failure)? } else { tensor };
+            let array = Bound::new(py, CudaArray::new(tensor, ordinal))?.into_any();
+            if as_torch { helpers(py)?.call_method1("to_torch_on_gpu", (array,))? } else { array }
+        }
         // Code written for torch calls `view`, so those tensors must not show unjit's own layouts.
         Value::Tensor(tensor) if as_torch => {
             let is_bfloat16 = tensor.dtype() == DType::BF16;

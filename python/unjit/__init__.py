@@ -7,6 +7,6 @@ from . import signal
 from ._converters import Builder, Symbol
 from ._load import from_pytorch, load
 from ._model import Model
-from ._native import Error, __version__
+from ._native import CudaArray, Error, __version__
 
-__all__ = ["Builder", "Error", "Model", "Symbol", "__version__", "from_pytorch", "load", "signal"]
+__all__ = ["Builder", "CudaArray", "Error", "Model", "Symbol", "__version__", "from_pytorch", "load", "signal"]

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from ._converters import adapt
+from ._cuda import device_name
 from ._inputs import plain_entries
-from ._model import Model, Shared, device_name
+from ._model import Model, Shared
 from ._native import Error, Program
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
@@ -31,7 +32,7 @@ def load(
     """Loads a .unjit or a TorchScript .pt file, from a path, bytes or a file object.
 
     Args:
-        device: where the model runs; "cpu" is the only choice so far.
+        device: where the model runs: "cpu", "cuda" or "cuda:N".
         threads: the most threads that a call uses. The default is the CPUs that the process may use.
         timeout: a call that runs for more seconds than this fails.
         max_memory: a call that needs more bytes for its tensors than this fails.
@@ -54,6 +55,7 @@ def from_pytorch(
     inputs: list[tuple[str, Any]] | None = None,
     custom_convert_map: Mapping[str, Callable[..., Any]] | None = None,
     *,
+    device: Any = None,
     threads: int | None = None,
     loader: str | None = None,
 ) -> Model:
@@ -64,12 +66,13 @@ def from_pytorch(
             tuple of sizes, a (sizes, dtype) pair, or None for anything. A size is an int, a name or None.
         custom_convert_map: from an operator's schema to a function that gets a `Builder` and the operator's
             arguments, and returns its result. To replace one of PyTorch's operators, its overload's name is enough.
+        device: where the model runs. The file that it saves names no device.
         threads: the most threads that a call uses.
         loader: "tch" or "native", to choose what reads the file.
     """
     entries = None if inputs is None else plain_entries(inputs)
     converters = adapt(custom_convert_map or {})
-    return Shared(_open(module, entries, converters, None, threads, loader), None, None).instance()
+    return Shared(_open(module, entries, converters, device, threads, loader), None, None).instance()
 
 
 def folders() -> tuple[Path, Path | None]:

@@ -11,13 +11,14 @@ from functools import cached_property
 from operator import methodcaller
 from typing import IO, Any, NamedTuple, TypeVar
 
+from ._cuda import device_name
 from ._native import Error, Program, Stream
 
 Self = TypeVar("Self", bound="Module")
 
 # A model's own method or attribute goes before these, so that code written for torch keeps its meaning.
 YIELDING_NAMES = frozenset(
-    ["copy", "extra_files", "instance", "load_state", "reset", "save_state", "seed", "state_names", "threads"]
+    "copy device extra_files instance load_state reset save_state seed state_names threads".split()
 )
 
 
@@ -53,21 +54,24 @@ class Shared:
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_shared, (self.program.to_bytes(), self.program.threads(), self.timeout, self.max_memory)
+        program = self.program
+        return _unpickle_shared, (
+            program.to_bytes(),
+            program.device(),
+            program.threads(),
+            self.timeout,
+            self.max_memory,
+        )
 
 
-def _unpickle_shared(file: bytes, threads: int, timeout: float | None, max_memory: int | None) -> Shared:
-    return Shared(Program(file, None, [], "cpu", threads, None, (None, None)), timeout, max_memory)
+def _unpickle_shared(file: bytes, device: str, threads: int, timeout: float | None, max_memory: int | None) -> Shared:
+    return Shared(Program(file, None, [], device_name(device), threads, None, (None, None)), timeout, max_memory)
 
 
 def _unpickle_model(shared: Shared, state: bytes) -> Model:
     model = shared.instance()
     model._load_state(state)
     return model
-
-
-def device_name(device: Any) -> str:
-    return "cpu" if device is None else str(device)
 
 
 class Method:
@@ -167,7 +171,13 @@ class Module:
         return self
 
     def cpu(self: Self) -> Self:
-        """Returns the module, which is on the CPU already."""
+        """Returns the module on the CPU. A submodule moves with its whole model."""
+        Model.to(self._model, "cpu")
+        return self
+
+    def cuda(self: Self, device: Any = None) -> Self:
+        """Returns the module on a GPU. A submodule moves with its whole model."""
+        Model.to(self._model, "cuda" if device is None else device)
         return self
 
 
@@ -190,7 +200,8 @@ class Model(Module, Stream):
     """A model with one stream's state. `unjit.load` and `unjit.from_pytorch` make it.
 
     Call it as you would a ScriptModule. Tensors come back as torch tensors if torch tensors went in, and otherwise as
-    NumPy arrays. Threads may share it: calls run at once if the model has no state, and take turns if it has.
+    NumPy arrays; they stay on the model's GPU if an argument was there. Threads may share it: calls run at once if the
+    model has no state, and take turns if it has.
     """
 
     _shared: Shared
@@ -204,6 +215,11 @@ class Model(Module, Stream):
     def extra_files(self) -> dict[str, bytes]:
         """The archive's extra files, by name."""
         return dict(self._shared.program.extra_files())
+
+    @property
+    def device(self) -> str:
+        """Where the model runs: "cpu" or "cuda:N"."""
+        return self._shared.program.device()
 
     @property
     def threads(self) -> int:
@@ -254,14 +270,14 @@ class Model(Module, Stream):
         return self
 
     def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Model:
-        """Returns the model on a device, or in a dtype. The only choices so far are "cpu" and float32."""
-        for target in (str(target) for target in (device, dtype) if target is not None):
+        """Moves the model to a device or changes it to float32, and returns it. Other instances stay as they are."""
+        for target in (device_name(target) for target in (device, dtype) if target is not None):
             if target.removeprefix("torch.") == "float32":
                 self.float()
-            elif target.partition(":")[0] == "cuda":
-                raise Error("unjit does not support CUDA yet; use `cpu`")
-            elif target.partition(":")[0] != "cpu":
-                raise Error(f"a model moves to `cpu` or changes to float32, not to {target!r}")
+            elif target.partition(":")[0] not in ("cpu", "cuda"):
+                raise Error(f"a model moves to `cpu` or `cuda`, or changes to float32, not to {target!r}")
+            elif self._shared.program.device() not in (target, f"{target}:0"):
+                self._shared = Shared(self._to_device(target), self._shared.timeout, self._shared.max_memory)
         return self
 
     def __copy__(self) -> Model:

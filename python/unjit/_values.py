@@ -10,13 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from ._cuda import capsule_of, is_on_gpu
 from ._native import Error
 
 
-def take_apart(value: Any) -> tuple[str, Any]:
+def take_apart(value: Any, takes_gpu: bool) -> tuple[str, Any]:
     """Says what kind of thing an argument is, and gives it in a form that the native module reads."""
     if torch := sys.modules.get("torch"):
         if isinstance(value, torch.Tensor):
+            if takes_gpu and value.is_cuda:
+                with torch.cuda.device(value.device):
+                    return "torch.cuda", capsule_of(value.detach().resolve_conj().resolve_neg())
             try:
                 if value.dtype is torch.bfloat16:
                     return "torch.bfloat16", value.detach().view(torch.int16).numpy(force=True)
@@ -37,6 +41,12 @@ def take_apart(value: Any) -> tuple[str, Any]:
             return "plain", plain(value)
     if isinstance(value, Mapping):
         return "plain", dict(value)
+    if is_on_gpu(value):
+        if not takes_gpu:
+            raise Error(
+                'an argument is on a GPU and the work is on the CPU; copy it to the host, or use `device="cuda"`'
+            )
+        return "cuda", capsule_of(value)
     if hasattr(value, "__dlpack__"):
         try:
             return "plain", np.from_dlpack(value)
@@ -58,6 +68,10 @@ def to_torch(array: np.ndarray[Any, Any], is_bfloat16: bool) -> Any:
     torch = sys.modules["torch"]
     tensor = torch.from_numpy(array)
     return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
+
+
+def to_torch_on_gpu(array: Any) -> Any:
+    return sys.modules["torch"].from_dlpack(array)
 
 
 def device(as_torch: bool) -> Any:

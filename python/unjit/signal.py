@@ -1,7 +1,7 @@
 """Spectrograms and decibels with no model. They run on the kernel that a model's spectrogram runs on.
 
 Each function takes a NumPy array or a torch tensor, or a list of them that may differ in length, and gives float32
-results in the same form.
+results in the same form. Tensors on a GPU are transformed there.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
+from ._cuda import device_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,7 +48,7 @@ class _Settings(TypedDict, total=False):
     threads: int | None
 
 
-def spectrogram(audio: Any, **settings: Unpack[_Settings]) -> Any:
+def spectrogram(audio: Any, *, device: Any = None, **settings: Unpack[_Settings]) -> Any:
     """From `[..., samples]` to `[..., nfft // 2 + 1, frames]`.
 
     window: the weights of a frame's samples; by default a periodic Hann window.
@@ -60,8 +61,9 @@ def spectrogram(audio: Any, **settings: Unpack[_Settings]) -> Any:
     layout: "ft" by default, or "tf" for `[..., frames, bins]`.
     decibels: True, or a dict of `to_decibels`'s settings, converts the result in the same pass.
     threads: the most threads to use; by default the CPUs that the process may use.
+    device: "cuda" or "cuda:N" takes arrays on the host to that GPU, and brings their results back.
     """
-    return _native.spectrogram(audio, _complete(settings), None)
+    return _native.spectrogram(audio, _complete(settings), None, _name(device))
 
 
 def mel_spectrogram(
@@ -73,6 +75,7 @@ def mel_spectrogram(
     freq_high: float | None = None,
     scale: Literal["slaney", "htk"] = "slaney",
     normalize: bool = True,
+    device: Any = None,
     **settings: Unpack[_Settings],
 ) -> Any:
     """From `[..., samples]` to `[..., filters, frames]`. The other settings are `spectrogram`'s.
@@ -82,7 +85,7 @@ def mel_spectrogram(
     """
     band = {"sample_rate": sample_rate, "freq_low": freq_low, "freq_high": freq_high}
     shape = {"filters": filters, "scale": scale, "normalize": normalize}
-    return _native.spectrogram(audio, _complete(settings), band | shape)
+    return _native.spectrogram(audio, _complete(settings), band | shape, _name(device))
 
 
 def to_decibels(
@@ -92,14 +95,19 @@ def to_decibels(
     reference: float | None = None,
     cutoff_db: float = -200.0,
     threads: int | None = None,
+    device: Any = None,
 ) -> Any:
     """`max(multiplier * log10(levels / reference), cutoff_db)`.
 
     The default reference is the largest element of the last two dimensions, or 1 if that is 0.
     """
     return _native.to_decibels(
-        levels, {"multiplier": multiplier, "reference": reference, "cutoff_db": cutoff_db}, threads
+        levels, {"multiplier": multiplier, "reference": reference, "cutoff_db": cutoff_db}, threads, _name(device)
     )
+
+
+def _name(device: Any) -> str | None:
+    return None if device is None else device_name(device)
 
 
 def _over(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

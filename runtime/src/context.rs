@@ -7,7 +7,8 @@ use std::time::Instant;
 use unjit_cpu::Threads;
 
 use crate::backend::Backend;
-use crate::{Error, ErrorKind, Result};
+use crate::cuda::Cuda;
+use crate::{Device, Error, ErrorKind, Result};
 
 /// When a call must give up.
 #[derive(Clone, Copy, Default)]
@@ -52,6 +53,11 @@ impl<'a> Context<'a> {
         self.flops.take()
     }
 
+    /// Waits for the GPU, if there is one, so that a step can be timed.
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.backend.cuda().map_or(Ok(()), Cuda::wait)
+    }
+
     /// Fails if the call must stop. An op that may loop for long calls this as it goes.
     pub(crate) fn poll(&self) -> Result<()> {
         if self.limits.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -68,4 +74,10 @@ impl<'a> Context<'a> {
 pub fn with_host<R>(work: impl FnOnce(&Context) -> R) -> R {
     let threads = Threads::new(1);
     work(&Context::new(&crate::host::Host { threads }, threads, &AtomicU64::new(0), Limits::default()))
+}
+
+/// As [`with_host`], on a GPU if one is given.
+pub fn with_device<R>(device: Option<&'static Device>, work: impl FnOnce(&Context) -> R) -> R {
+    let Some(device) = device else { return with_host(work) };
+    work(&Context::new(&Cuda::new(device, Threads::ONE), Threads::ONE, &AtomicU64::new(0), Limits::default()))
 }

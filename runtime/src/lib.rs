@@ -18,7 +18,7 @@ mod passes;
 mod plan;
 mod value;
 
-pub use context::{Context, Limits, with_host};
+pub use context::{Context, Limits, with_device, with_host};
 pub use cuda::kernel_sources;
 pub use error::{Error, ErrorKind, Result};
 pub use model::{Method, Missing, Model, Options, Saved, State, restore};

@@ -1,6 +1,7 @@
 //! Spectrograms and decibels with no model. They run on the kernel that a model's spectrogram runs on.
 //!
-//! Each function takes a batch of tensors, which may differ in length, and gives one float32 tensor for each.
+//! Each function takes a batch of tensors, which may differ in length, and gives one float32 tensor for each. It
+//! runs where each tensor is, so [`Tensor::to_device`] takes the work to a GPU.
 //!
 //! ```
 //! use unjit::Tensor;
@@ -24,6 +25,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use mel::{MelFilters, MelScale};
 pub use settings::{Decibels, Layout, Padding, Spectrogram, Window};
+use unjit_runtime::Device;
 
 use crate::{DType, Instance, Options, Result, Tensor, Value, import};
 
@@ -45,7 +47,7 @@ pub fn to_decibels(levels: &[Tensor], settings: &Decibels, threads: Option<usize
     run(levels, Recipe::Decibels(*settings, threads))
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Recipe {
     Spectrogram(Spectrogram, Option<MelFilters>),
     Decibels(Decibels, Option<usize>),
@@ -56,7 +58,7 @@ fn run(batch: &[Tensor], recipe: Recipe) -> Result<Vec<Tensor<'static>>> {
         Recipe::Spectrogram(settings, _) => Some(settings.check().map(|()| settings.least_samples())?),
         Recipe::Decibels(settings, _) => settings.check().map(|()| None)?,
     };
-    let instance = instance_for(recipe)?;
+    let first = instance_for(&recipe, batch.first().and_then(|x| x.device))?;
     let run_one = |x: &Tensor| {
         ensure!(!matches!(x.dtype(), DType::C64 | DType::C128), "expected real numbers, not {x:?}");
         match least_samples {
@@ -67,6 +69,7 @@ fn run(batch: &[Tensor], recipe: Recipe) -> Result<Vec<Tensor<'static>>> {
             None if x.shape().contains(&0) => return x.to_dtype(DType::F32),
             None => {}
         }
+        let instance = if x.device == first.model().device { &first } else { &instance_for(&recipe, x.device)? };
         match instance.forward([x.view()])? {
             Value::Tensor(result) => result.contiguous(),
             other => Err(invalid!("expected a tensor, not {other:?}")),
@@ -78,25 +81,27 @@ fn run(batch: &[Tensor], recipe: Recipe) -> Result<Vec<Tensor<'static>>> {
     batch.iter().enumerate().map(|(index, x)| run_one(x).map_err(|error| blame(index, error))).collect()
 }
 
-fn instance_for(recipe: Recipe) -> Result<Arc<Instance>> {
+fn instance_for(recipe: &Recipe, device: Option<&'static Device>) -> Result<Arc<Instance>> {
     /// The newest is last.
     static KEPT: Mutex<Vec<(Recipe, Arc<Instance>)>> = Mutex::new(Vec::new());
     let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    let instance = match kept.iter().position(|(known, _)| *known == recipe) {
-        Some(index) => kept.remove(index).1,
+    let entry = match kept.iter().position(|(known, instance)| known == recipe && instance.model().device == device) {
+        Some(index) => kept.remove(index),
         None => {
-            let (program, threads) = match &recipe {
+            let (program, threads) = match recipe {
                 Recipe::Spectrogram(settings, filters) => {
                     (graph::spectrogram(settings, filters.as_ref())?, settings.threads)
                 }
                 Recipe::Decibels(settings, threads) => (graph::to_decibels(settings), *threads),
             };
-            Arc::new(import::build(program, &Options { threads, ..Options::new() })?.instance()?)
+            let options = Options { threads, ..Options::new() }.device(crate::device::name(device));
+            (recipe.clone(), Arc::new(import::build(program, &options)?.instance()?))
         }
     };
     if kept.len() == MOST_KEPT {
         kept.remove(0);
     }
-    kept.push((recipe, instance.clone()));
+    let instance = entry.1.clone();
+    kept.push(entry);
     Ok(instance)
 }

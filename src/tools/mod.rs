@@ -75,6 +75,12 @@ pub fn reversed_dims(tensor: &Tensor) -> Result<Tensor<'static>> {
     Tensor::of(tensor.with_runtime(|cx, x| cx.copy(&x.permute(&order)?, unjit_runtime::MemoryFormat::Preserve))?)
 }
 
+/// Waits for every library's work on the tensor's GPU, if it is on one.
+pub fn wait_for_all_streams(tensor: &Tensor) -> Result<()> {
+    let waited = tensor.device.map_or(Ok(()), unjit_runtime::Device::wait_for_all_streams);
+    Ok(waited.map_err(unjit_runtime::Error::of_device)?)
+}
+
 /// Writes a file so that a failure leaves what was there.
 pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     unjit_graph::file::write_atomically(path, fill)

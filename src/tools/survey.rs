@@ -22,13 +22,17 @@ pub struct MethodSurvey {
     pub name: String,
     pub signature: Signature,
     pub missing: Vec<Missing>,
+    /// What the host would run for a GPU. It is empty for the CPU.
+    pub on_host: Vec<Missing>,
 }
 
-pub fn survey(model: &Model) -> Result<Survey> {
-    let program = model.program();
+/// The device need not exist.
+pub fn survey(model: &Model, device: &str) -> Result<Survey> {
+    let (program, is_for_gpu) = (model.program(), crate::device::parse(device)?.is_some());
     let method = |name: String| {
-        let missing = model.core.missing(model.resolve(if name == "forward" { "__call__" } else { &name })?)?;
-        Ok(MethodSurvey { signature: model.signature(&name)?, missing, name })
+        let method = model.resolve(if name == "forward" { "__call__" } else { &name })?;
+        let on_host = if is_for_gpu { model.core.left_to_host(method)? } else { Vec::new() };
+        Ok(MethodSurvey { signature: model.signature(&name)?, missing: model.core.missing(method)?, on_host, name })
     };
     // One operator may become several nodes in a row, which share its source.
     let mut operators = BTreeMap::new();

@@ -24,12 +24,16 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self, base: Options) -> Result<()> {
-        let model = tools::load_anyway(self.source.options(base), &self.source.model)?;
-        let (survey, graph) = (tools::survey(&model)?, self.graph.then(|| tools::graph_text(&model)));
+        let model = tools::load_anyway(self.source.options(base).device("cpu"), &self.source.model)?;
+        let (survey, graph) =
+            (tools::survey(&model, &self.source.device)?, self.graph.then(|| tools::graph_text(&model)));
         if self.json {
             say!("{}", ascii(&format!("{:#}", to_json(&model, &survey, graph))));
         } else {
             print(&model, &survey);
+            if self.source.device.starts_with("cuda") {
+                section("run on the host", uses(&survey, |method| &method.on_host));
+            }
             graph.inspect(|graph| say!("\n{}", graph.trim_end()));
         }
         Ok(())
@@ -49,10 +53,10 @@ fn to_json(model: &Model, survey: &Survey, graph: Option<String>) -> serde_json:
     };
     let lack =
         |missing: &tools::Missing| json!({"what": missing.what, "count": missing.count, "places": missing.places});
-    let method = |MethodSurvey { name, signature, missing }: &MethodSurvey| {
+    let method = |MethodSurvey { name, signature, missing, on_host }: &MethodSurvey| {
         let inputs: Vec<_> = signature.parameters.iter().map(input).collect();
-        let unsupported: Vec<_> = missing.iter().map(lack).collect();
-        json!({"name": name, "inputs": inputs, "output": signature.result, "unsupported": unsupported})
+        let [unsupported, on_host] = [missing, on_host].map(|all| all.iter().map(lack).collect::<Vec<_>>());
+        json!({"name": name, "inputs": inputs, "output": signature.result, "unsupported": unsupported, "on_host": on_host})
     };
     json!({
         "class": model.class_name(""),
@@ -85,12 +89,16 @@ fn print(model: &Model, survey: &Survey) {
     let mut operators: Vec<_> = survey.operators.iter().collect();
     operators.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
     section("operators", operators.iter().map(|(name, count)| format!("{count:>5}  {name}")));
-    let mut unsupported = Vec::new();
-    for MethodSurvey { name, missing, .. } in &survey.methods {
-        for tools::Missing { what, count, places } in missing {
-            unsupported.push(format!("{count:>5}  {what}, in {name}"));
-            unsupported.extend(places.iter().map(|place| format!("         {place}")));
+    section("unsupported", uses(survey, |method| &method.missing));
+}
+
+fn uses(survey: &Survey, of: fn(&MethodSurvey) -> &[tools::Missing]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for method in &survey.methods {
+        for tools::Missing { what, count, places } in of(method) {
+            lines.push(format!("{count:>5}  {what}, in {}", method.name));
+            lines.extend(places.iter().map(|place| format!("         {place}")));
         }
     }
-    section("unsupported", unsupported);
+    lines
 }

@@ -5,6 +5,7 @@
 mod attention;
 mod convolution;
 mod copy;
+mod coverage;
 mod dense;
 mod detect;
 pub(crate) mod faults;
@@ -28,6 +29,7 @@ mod spectrogram;
 mod tables;
 mod teams;
 
+pub(crate) use coverage::runs_on_host;
 pub use map::MapOnDevices;
 pub(crate) use quantized::CenteredFilters;
 pub use source::kernel_sources;
@@ -38,6 +40,7 @@ use unjit_graph::DType;
 
 use crate::backend::Placement;
 use crate::host::Host;
+use crate::{Error, Result};
 
 pub(crate) struct Cuda {
     device: &'static Device,
@@ -47,6 +50,10 @@ pub(crate) struct Cuda {
 impl Cuda {
     pub fn new(device: &'static Device, threads: Threads) -> Cuda {
         Cuda { device, host: Host { threads } }
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        self.device.wait().map_err(Error::of_device)
     }
 }
 

@@ -4,6 +4,7 @@
 //! shapes, and falls back to the plain ops, so it raises their errors too.
 
 mod attention;
+mod batch_norm;
 mod editor;
 mod layer;
 pub(crate) mod map;
@@ -55,6 +56,7 @@ const GPU_PASSES: &[(&str, Pass)] = &[
     ("spectrograms", spectrogram::fuse),
     ("spelled attention", attention::recognize),
     ("copies for attention", attention::drop_copies),
+    ("batch norms", batch_norm::spell_out),
     ("map", map::merge),
 ];
 

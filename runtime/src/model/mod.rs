@@ -13,8 +13,9 @@ use std::sync::atomic::AtomicU64;
 
 pub(crate) use cells::Cells;
 use indexmap::IndexMap;
-use plans::Plans;
+use plans::{General, Plans};
 pub use restore::restore;
+use rustc_hash::FxHashMap;
 pub use saved::Saved;
 pub(crate) use saved::{freeze, value_of};
 pub(crate) use sites::Sites;
@@ -23,9 +24,9 @@ use unjit_cpu::Threads;
 use unjit_graph::{Cell, CellId, FunctionId, Literal, Program};
 
 use crate::backend::Backend;
-use crate::cuda::{Cuda, faults};
+use crate::cuda::{Cuda, faults, runs_on_host};
 use crate::host::Host;
-use crate::ir::{Field, Op};
+use crate::ir::{Field, Node, Op};
 use crate::{Context, Device, Limits, Profile, Result, Value, with_memory_limit};
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +45,7 @@ pub struct Method {
     pub function: FunctionId,
 }
 
-/// Something that a method needs and unjit lacks.
+/// Something that a method needs and unjit, or its CUDA back end, lacks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Missing {
     pub what: String,
@@ -133,18 +134,38 @@ impl Model {
             return Ok(Vec::new());
         }
         let general = self.prepare(|cx| Plans::general(cx, &self.cells, method, true))?;
+        Ok(self
+            .tally(&general, |node| if let Op::Unsupported(what) = &node.op { Some(what.to_string()) } else { None }))
+    }
+
+    /// The operators of a method that the host would run for a GPU, in the order of first use.
+    pub fn left_to_host(&self, method: Method) -> Result<Vec<Missing>> {
+        let general = self.prepare(|cx| Plans::general(cx, &self.cells, method, true))?;
+        let constants: FxHashMap<_, _> = (general.graph.body.nodes.iter())
+            .map_while(|node| if let Op::Constant(value) = &node.op { Some((node.outputs[0], value)) } else { None })
+            .collect();
+        Ok(self.tally(&general, |node| {
+            let Op::Primitive(op) = node.op else { return None };
+            let name = Some(general.sites.operator(&self.cells, node.source)).filter(|name| !name.is_empty());
+            let constant = |index: usize| constants.get(node.inputs.get(index)?).copied();
+            runs_on_host(op, constant).then(|| name.unwrap_or(op.signature().name).to_owned())
+        }))
+    }
+
+    /// Counts the nodes that `name` names.
+    fn tally(&self, general: &General, name: impl Fn(&Node) -> Option<String>) -> Vec<Missing> {
         let mut found = IndexMap::<_, (usize, indexmap::IndexSet<_>)>::new();
         general.graph.body.walk(&mut |node| {
-            if let Op::Unsupported(what) = &node.op {
-                let (count, places) = found.entry(what.to_string()).or_default();
+            if let Some(what) = name(node) {
+                let (count, places) = found.entry(what).or_default();
                 *count += 1;
                 places.extend(general.sites.places(&self.cells, node.source).into_iter().next());
             }
         });
-        Ok(found
+        found
             .into_iter()
             .map(|(what, (count, places))| Missing { what, count, places: places.into_iter().collect() })
-            .collect())
+            .collect()
     }
 
     pub fn is_stateful(&self) -> bool {

@@ -33,6 +33,11 @@ impl Sites {
         self.get(site).map_or("", |site| cells.module_name(site.module)).to_owned()
     }
 
+    /// PyTorch's name for the node's operator, which may be empty.
+    pub fn operator<'c>(&self, cells: &'c Cells, site: SourceId) -> &'c str {
+        self.get(site).map_or("", |site| &cells.program.sources[site.source.index()].operator)
+    }
+
     /// The source lines of the node and of the calls that led to it, from the inside out.
     pub fn places(&self, cells: &Cells, site: SourceId) -> Vec<String> {
         let stack = std::iter::successors(self.get(site), |site| self.get(site.caller?));
@@ -43,7 +48,7 @@ impl Sites {
 
     /// The lines that follow an error's message. `step` shows the op with its arguments.
     pub fn describe(&self, cells: &Cells, site: SourceId, step: Option<String>) -> String {
-        let operator = self.get(site).map_or("", |site| &cells.program.sources[site.source.index()].operator);
+        let operator = self.operator(cells, site);
         let step =
             step.map(
                 |step| if operator.is_empty() { format!("in {step}") } else { format!("in {operator}, run as {step}") },

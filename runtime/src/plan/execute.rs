@@ -85,6 +85,7 @@ impl Plan {
             let start = profile.is_some().then(Instant::now);
             let result = evaluate(cx, &cells.program.classes, &step.op, inputs).map_err(blame)?;
             if let Some((profile, start)) = profile.zip(start) {
+                cx.wait().map_err(blame)?;
                 profile.record(step, start.elapsed(), cx.take_flops(), inputs, &result, || {
                     (self.sites.module(cells, step.site), self.sites.places(cells, step.site).into_iter().next())
                 });

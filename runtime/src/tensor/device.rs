@@ -4,7 +4,7 @@ use unjit_cuda::Device;
 use unjit_graph::DType;
 
 use super::{Dims, Storage, Tensor, checked_numel};
-use crate::Result;
+use crate::{Error, Result};
 
 impl Tensor {
     /// A tensor with dense strides whose elements are arbitrary until they are written.
@@ -14,13 +14,20 @@ impl Tensor {
     }
 
     /// Where the first element is on the device, for the kernels that read it. It is uploaded if need be.
-    pub fn device_address(&self, device: &'static Device) -> Result<u64> {
+    pub(crate) fn device_address(&self, device: &'static Device) -> Result<u64> {
         self.first_element(|storage| storage.device_address(device))
     }
 
     /// As [`device_address`](Self::device_address), for a kernel that writes, under the rules of `modify`.
     pub(crate) fn device_address_to_write(&self, device: &'static Device) -> Result<u64> {
         self.first_element(|storage| storage.device_address_to_write(device))
+    }
+
+    /// Waits until the elements are complete on the device, and returns the address and the length of their bytes.
+    pub fn finish_on(&self, device: &'static Device) -> Result<(u64, usize)> {
+        let address = self.device_address(device)?;
+        device.wait().map_err(Error::of_device)?;
+        Ok((address, self.byte_range().len()))
     }
 
     fn first_element(&self, start: impl FnOnce(&Storage) -> Result<u64>) -> Result<u64> {

@@ -1,0 +1,163 @@
+"""Choosing a device, and what goes wrong in opening one. Each process opens the driver once, so some tests start one."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import saved
+from models import accumulator
+from raw_cuda import needs_simulated_gpu
+
+import unjit
+
+DOUBLE = "def forward(x: Tensor):\n    return x * 2"
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code that has `load`, and returns what it printed or the error that it met. None unsets a variable."""
+
+    def run(code: str, model: str = DOUBLE, **changes: str | None) -> str:
+        unjit.from_pytorch(saved(model)).save(tmp_path / "m.unjit")
+        start = "import functools, numpy as np, unjit\nload = functools.partial(unjit.load, 'm.unjit')\n"
+        program = (
+            f"{start}try:\n{textwrap.indent(textwrap.dedent(code), ' ')}\nexcept unjit.Error as error: print(error)"
+        )
+        changes["PYTHONPATH"] = os.pathsep.join([str(Path(unjit.__file__).parents[1]), str(Path(__file__).parent)])
+        environment = {name: value for name, value in (os.environ | changes).items() if value is not None}
+        done = subprocess.run(
+            [sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path, env=environment
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
+
+
+def test_a_wrong_driver_is_named(python):
+    assert "UNJIT_CUDA_DRIVER names a library that cannot be opened" in python(
+        "load('cuda')", UNJIT_CUDA_DRIVER="/none.so"
+    )
+
+
+@pytest.mark.skipif(Path("/proc/driver/nvidia").exists(), reason="this machine has a driver")
+def test_no_driver(python):
+    message = python("load('cuda')", UNJIT_CUDA_DRIVER=None)
+    assert "install NVIDIA's driver, or use the device `cpu`" in message or "sees 0 GPUs" in message
+
+
+@needs_simulated_gpu
+@pytest.mark.parametrize(
+    ("code", "changes", "message"),
+    [
+        ("load('cuda:1')", {}, "there is no device cuda:1, as the driver sees 1 GPUs"),
+        ("load('cuda')", {"SIMULATED_GPU_DRIVER_VERSION": "11080"}, "CUDA 11.8, which is too old for NVRTC 13"),
+        ("load('cuda')", {"UNJIT_NVRTC": "/none.so"}, "UNJIT_NVRTC names a library"),
+        ("import sys; sys.path.clear(); load('cuda')", {"UNJIT_NVRTC": None}, "pip install 'unjit[cuda]'"),
+        ("print(load('cuda')(np.ones(2)))", {"UNJIT_NVRTC": None}, "[2. 2.]"),
+        ("load('cuda')(np.ones(10**6))", {"SIMULATED_GPU_MEMORY": "1000000"}, "the GPU has no room for 8000000 more"),
+    ],
+)
+def test_each_lack_names_its_fix(python, code, changes, message):
+    assert message in python(code, **changes)
+
+
+@needs_simulated_gpu
+def test_the_pool_serves_steady_calls_and_gives_way_when_memory_is_short(python):
+    code = """
+        from foreign import counted
+        model = load('cuda')
+        print([counted(lambda: model(np.ones(size)))[1].allocations for size in (1000, 1000, 990, 5000)])
+    """
+    assert python(code, UNJIT_CUDA_POOL="on", SIMULATED_GPU_MEMORY="90000") == "[2, 0, 0, 2]"
+
+
+@needs_simulated_gpu
+def test_a_kernel_is_compiled_once_for_all_sizes_and_processes(python, tmp_path):
+    def files_after(shapes):
+        python(f"[load('cuda')(np.ones(shape)) for shape in {shapes}]", UNJIT_CUDA_CACHE=str(tmp_path / "cache"))
+        return [(file.name, file.stat().st_mtime_ns) for file in (tmp_path / "cache").iterdir()]
+
+    first = files_after([3])
+    assert len(first) == 1 and files_after([(2, 5), 700]) == first
+
+
+@needs_simulated_gpu
+def test_each_gpu_keeps_its_own_tensors(python):
+    code = """
+        from foreign import Foreign
+        print(load('cuda:1').device, load('cuda:1')(np.ones(2)), load('cuda:0')(np.ones(1)))
+        load('cuda:1')(Foreign.of(np.ones(2)))
+    """
+    printed = python(code, SIMULATED_GPU_DEVICES="2")
+    assert printed.startswith("cuda:1 [2. 2.] [2.]\na tensor is on cuda:0, and the model on cuda:1")
+
+
+@needs_simulated_gpu
+def test_a_model_moves_with_its_state():
+    x, moving, still = np.arange(3, dtype=np.float32), unjit.load(accumulator()), unjit.load(accumulator())
+    moves = [
+        lambda m: m.to("cuda"),
+        lambda m: pickle.loads(pickle.dumps(m)),
+        unjit.Model.copy,
+        unjit.Model.cpu,
+        unjit.Model.cuda,
+    ]
+    for move, device in zip(moves, ["cuda:0", "cuda:0", "cuda:0", "cpu", "cuda:0"], strict=True):
+        moving = move(moving)
+        assert moving.device == device
+        np.testing.assert_equal(moving(x), still(x))
+
+
+@needs_simulated_gpu
+def test_cublas_is_given_the_right_layouts(python, tmp_path):
+    library = tmp_path / "blas.so"
+    build = [
+        "cc",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-Wl,-soname,libcublas.so",
+        Path(__file__).with_name("blas.c"),
+        "-o",
+        library,
+    ]
+    subprocess.run([*build, os.environ["UNJIT_CUDA_DRIVER"]], check=True)
+    model = "def forward(a: Tensor, b: Tensor, bias: Tensor):\n    return a @ b, F.linear(a[0], b.t(), bias)"
+    code = """
+        import ctypes, os
+        draw, model = np.random.default_rng(0).standard_normal, load('cuda')
+        lefts = draw((2, 100, 140))[..., :130], draw((2, 130, 100)).swapaxes(1, 2)
+        for a, b in zip(lefts, (draw((90, 130)).T, draw((130, 90)))):
+            a, b, bias = a.astype('f', order='K'), b.astype('f', order='K'), draw(90).astype('f')
+            for result, expected in zip(model(a, b, bias), (a @ b, a[0] @ b + bias)):
+                np.testing.assert_allclose(result, expected, atol=1e-4)
+        print(ctypes.c_int.in_dll(ctypes.CDLL(os.environ['UNJIT_CUBLAS']), 'products').value)
+    """
+    assert python(code, model, UNJIT_CUBLAS=str(library), UNJIT_CUDA_BLAS="on") == "4"
+    assert python(code, model, UNJIT_CUBLAS=str(library)) == "0"
+
+
+def test_inspect_names_what_the_host_runs_with_no_gpu(tmp_path):
+    source = """
+    def forward(x: Tensor):
+        on_gpu = torch.linalg.norm(x @ x, 2, [1]) + torch.linalg.matrix_norm(x).erf()
+        return on_gpu, torch.linalg.inv(x), torch.linalg.matrix_norm(x, 2), x.digamma(), torch.rand_like(x)
+    """
+    (tmp_path / "m.pt").write_bytes(saved(source))
+
+    def inspect(*options):
+        command = [sys.executable, "-m", "unjit", "inspect", tmp_path / "m.pt", *options]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    found = json.loads(inspect("--device", "cuda", "--json"))["methods"][0]["on_host"]
+    names = ["linalg_inv", "linalg_matrix_norm", "digamma", "rand_like"]
+    assert [(use["what"], use["count"]) for use in found] == [(f"aten::{name}", 1) for name in names]
+    assert "run on the host:\n      1  aten::linalg_inv" in inspect("--device", "cuda")
+    assert "run on the host" not in inspect()
