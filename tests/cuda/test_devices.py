@@ -1,4 +1,4 @@
-"""Choosing a device, and what goes wrong in opening one. Each process opens the driver once, so some tests start one."""
+"""Choosing a device, and what goes wrong in opening one. A process opens the driver once, so some tests start one."""
 
 import json
 import os

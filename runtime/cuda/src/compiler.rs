@@ -28,8 +28,8 @@ const FUNCTIONS: &[&str] = &[
 
 /// Products and sums round apart, as PyTorch's separate operators do; a kernel that wants them fused calls `fma`.
 const OPTIONS: [&str; 4] = ["--std=c++17", "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v"];
-/// The compute capability that PTX is made for.
-const PTX_CAPABILITY: i32 = 75;
+/// The least compute capability that the kernels are written for.
+const OLDEST_CAPABILITY: i32 = 75;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -91,9 +91,9 @@ pub(crate) fn target_for(driver: i32, capability: i32) -> Result<Target> {
 fn choose_target(driver: i32, capability: i32, compiler: i32, known: &[i32]) -> Result<Target> {
     match capability {
         _ if driver / 1000 < compiler => Err(Error::OldDriver { driver, compiler }),
+        ..OLDEST_CAPABILITY => Err(Error::OldDevice(capability)),
         _ if known.contains(&capability) => Ok(Target::Cubin(capability)),
-        PTX_CAPABILITY.. => Ok(Target::Ptx),
-        _ => Err(Error::OldDevice { capability, compiler }),
+        _ => Ok(Target::Ptx),
     }
 }
 
@@ -125,13 +125,15 @@ impl Drop for Program {
 
 /// Compiles with no cache.
 pub fn compile(source: &str, target: Target) -> Result<Compiled> {
-    open(13)?;
+    // It leaves out the parts of NVRTC's own header that no kernel uses, which saves a quarter of the time.
+    let minimal = (open(13)? >= (12, 4)).then_some("--minimal");
     let architecture = match target {
         Target::Cubin(capability) => format!("--gpu-architecture=sm_{capability}"),
-        Target::Ptx => format!("--gpu-architecture=compute_{PTX_CAPABILITY}"),
+        Target::Ptx => format!("--gpu-architecture=compute_{OLDEST_CAPABILITY}"),
     };
     let terminated = |text: &str| CString::new(text).map_err(|error| Error::Compilation(error.to_string()));
-    let options = OPTIONS.into_iter().chain([&*architecture]).map(terminated).collect::<Result<Vec<_>>>()?;
+    let options =
+        OPTIONS.into_iter().chain(minimal).chain([&*architecture]).map(terminated).collect::<Result<Vec<_>>>()?;
     let (source, options): (_, Vec<_>) = (terminated(source)?, options.iter().map(|option| option.as_ptr()).collect());
     // SAFETY: NVRTC is open, and the strings end in zeros and outlive the calls.
     let (program, status) = unsafe {

@@ -19,13 +19,8 @@ pub enum Error {
         driver % 1000 / 10
     )]
     OldDriver { driver: i32, compiler: i32 },
-    #[error(
-        "NVRTC {compiler} cannot compile for this GPU, whose compute capability is {}.{}; \
-         set UNJIT_NVRTC to the path of an older libnvrtc, or use the device `cpu`",
-        capability / 10,
-        capability % 10
-    )]
-    OldDevice { capability: i32, compiler: i32 },
+    #[error("this GPU's compute capability is {}.{}, and unjit needs 7.5 or more; use the device `cpu`", .0 / 10, .0 % 10)]
+    OldDevice(i32),
     #[error(
         "there is no device cuda:{ordinal}, as the driver sees {count} GPUs; check CUDA_VISIBLE_DEVICES, or use `cpu`"
     )]

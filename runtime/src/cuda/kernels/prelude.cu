@@ -48,9 +48,12 @@ template <int N> struct Walk {
     } axes[MOST_AXES];
 
     // Where each tensor has the element with this index. Unrolling keeps the axes among the parameters.
-    Offsets<N> operator[](i64 index) const {
+    Offsets<N> operator[](i64 index) const { return locate<MOST_AXES>(index); }
+
+    // With less unrolling it compiles faster, but the parameter must be `const __grid_constant__`.
+    template <int UNROLLED> Offsets<N> locate(i64 index) const {
         Offsets<N> offsets = {};
-#pragma unroll
+#pragma unroll UNROLLED
         for (int axis = 0; axis < MOST_AXES; axis++) {
             bool is_last = axis + 1 == rank;
             i64 position = is_last ? index : split(index, axes[axis].size);

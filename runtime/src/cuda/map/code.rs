@@ -39,9 +39,10 @@ struct Operands {{
     Operand of[{operands}];
 }};
 
-KERNEL map({element}* __restrict__ result, int* fault, Operands operands, Walk<{strided}> walk, i64 count) {{
+KERNEL map({element}* __restrict__ result, int* fault, Operands operands,
+           const __grid_constant__ Walk<{strided}> walk, i64 count) {{
     FOR_EACH(index, count) {{
-        Offsets<{strided}> at = walk[index];
+        Offsets<{strided}> at = walk.locate<1>(index);
         {body}
     }}
 }}
