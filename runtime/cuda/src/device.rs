@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::compiler::{self, Target};
 use crate::library::Wanted;
-use crate::memory::Pool;
+use crate::pool::Pool;
 use crate::{Blas, Error, Result};
 
 /// Every function of the driver that this crate calls.
@@ -62,7 +62,8 @@ pub struct Device {
     ordinal: usize,
     context: CUcontext,
     pub(crate) target: Target,
-    pub(crate) pool: Pool,
+    /// None with `UNJIT_CUDA_POOL=off`, which lets a memory checker see each tensor's own bounds and lifetime.
+    pub(crate) pool: Option<Mutex<Pool>>,
     blas: Option<Blas>,
 }
 
@@ -113,7 +114,8 @@ impl Device {
             call!(cuDeviceGetAttribute(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle))?;
             let target = compiler::target_for(version, major * 10 + minor)?;
             call!(cuDevicePrimaryCtxRetain(&mut context, handle))?;
-            let device = Device { ordinal, context, target, pool: Pool::new(), blas: None };
+            let pool = std::env::var_os("UNJIT_CUDA_POOL").is_none_or(|pool| pool != "off").then(Mutex::default);
+            let device = Device { ordinal, context, target, pool, blas: None };
             Ok(Device { blas: Blas::open(&device, version / 1000)?, ..device })
         }
     }

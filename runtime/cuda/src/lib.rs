@@ -11,6 +11,7 @@ mod error;
 mod kernel;
 mod library;
 mod memory;
+mod pool;
 
 pub use blas::{Blas, Gemm, Matrices};
 pub use compiler::{Compiled, Target, compile};

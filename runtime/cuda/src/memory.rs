@@ -1,73 +1,72 @@
-//! A device's memory, and the pool that it comes from.
+//! A device's memory.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUresult};
-use parking_lot::Mutex;
 
 use crate::device::{call, check};
+use crate::pool::block_size;
 use crate::{Device, Error, Result};
 
-const SMALLEST_BLOCK: usize = 512;
 /// The driver takes a copy of this many pageable bytes at once, with no wait for the stream.
 const LARGEST_QUEUED_UPLOAD: usize = 64 << 10;
-
-/// Free blocks by size. They go back to the driver only when it has no more.
-pub(crate) struct Pool {
-    /// None with `UNJIT_CUDA_POOL=off`, which lets a memory checker see each tensor's own bounds and lifetime.
-    free: Option<Mutex<BTreeMap<usize, Vec<u64>>>>,
-}
-
-/// There are eight sizes to each doubling, so a block is at most an eighth too large.
-fn block_size(len: usize) -> Option<usize> {
-    len.max(1).checked_next_multiple_of(SMALLEST_BLOCK.max(1 << len.max(8).ilog2() >> 3))
-}
-
-impl Pool {
-    pub fn new() -> Pool {
-        Pool { free: std::env::var_os("UNJIT_CUDA_POOL").is_none_or(|pool| pool != "off").then(Mutex::default) }
-    }
-
-    /// The size and the address of a free block that is at most twice as large as needed.
-    fn take(&self, size: usize) -> Option<(usize, u64)> {
-        let mut free = self.free.as_ref()?.lock();
-        free.range_mut(size..=size.saturating_mul(2)).find_map(|(size, blocks)| Some((*size, blocks.pop()?)))
-    }
-
-    fn drain(&self) -> impl Iterator<Item = u64> {
-        self.free.iter().flat_map(|free| std::mem::take(&mut *free.lock()).into_values().flatten())
-    }
-}
 
 /// Bytes on a device.
 pub struct Memory {
     device: &'static Device,
     address: u64,
     len: usize,
-    /// None if the memory is someone else's.
-    block_size: Option<usize>,
+    owner: Owner,
+}
+
+/// Who gets the memory back.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Lender,
+    Driver,
+    Pool { block_size: usize },
 }
 
 impl Device {
     /// The bytes hold whatever their last user left. They start at a multiple of 256.
     pub fn allocate(&'static self, len: usize) -> Result<Memory> {
-        let size = if self.pool.free.is_some() { block_size(len).ok_or(Error::OutOfMemory(len))? } else { len.max(1) };
-        let (size, address) = match self.pool.take(size) {
+        let Some(pool) = &self.pool else { return self.allocate_lasting(len) };
+        let (size, mut locked) = (block_size(len).ok_or(Error::OutOfMemory(len))?, pool.lock());
+        let (block_size, address) = match locked.take(size) {
             Some(block) => block,
-            None => (size, self.within(|| self.new_block(size))?),
+            None => {
+                drop(locked);
+                let address = self.within(|| self.new_block(size))?;
+                pool.lock().note_use(size);
+                (size, address)
+            }
         };
-        Ok(Memory { device: self, address, len, block_size: Some(size) })
+        Ok(Memory { device: self, address, len, owner: Owner::Pool { block_size } })
+    }
+
+    /// As [`allocate`](Self::allocate), for what is seldom freed. It goes back to the driver, where others can use it.
+    pub fn allocate_lasting(&'static self, len: usize) -> Result<Memory> {
+        let address = self.within(|| self.new_block(len.max(1)))?;
+        Ok(Memory { device: self, address, len, owner: Owner::Driver })
+    }
+
+    fn empty_pool(&self) -> Result<()> {
+        let blocks = self.pool.as_ref().map(|pool| pool.lock().drain()).unwrap_or_default();
+        // SAFETY: nothing holds the blocks, and the driver frees one only after the work that was queued.
+        blocks.into_iter().try_for_each(|block| unsafe { call!(cuMemFree_v2(block)) })
     }
 
     fn new_block(&self, size: usize) -> Result<u64> {
+        if self.pool.as_ref().is_some_and(|pool| pool.lock().is_bloated()) {
+            self.empty_pool()?;
+        }
         let mut address = 0;
-        // SAFETY: nothing holds the pool's blocks, and the driver frees one only after the work that was queued.
+        // SAFETY: the driver writes only to `address`.
         let status = unsafe {
             match sys::cuMemAlloc_v2(&mut address, size) {
                 CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                    self.pool.drain().try_for_each(|block| call!(cuMemFree_v2(block)))?;
+                    self.empty_pool()?;
                     sys::cuMemAlloc_v2(&mut address, size)
                 }
                 status => status,
@@ -84,11 +83,11 @@ impl Memory {
     /// # Safety
     /// The range must be memory of this device until the result is dropped and the work queued on it is done.
     pub unsafe fn borrowed(device: &'static Device, address: u64, len: usize) -> Memory {
-        Memory { device, address, len, block_size: None }
+        Memory { device, address, len, owner: Owner::Lender }
     }
 
     pub fn empty(device: &'static Device) -> Memory {
-        Memory { device, address: 0, len: 0, block_size: None }
+        Memory { device, address: 0, len: 0, owner: Owner::Lender }
     }
 
     pub fn device(&self) -> &'static Device {
@@ -100,7 +99,7 @@ impl Memory {
     }
 
     pub fn is_borrowed(&self) -> bool {
-        self.block_size.is_none()
+        self.owner == Owner::Lender
     }
 
     /// Runs a copy of as many of `len` bytes as this memory has, unless that is none.
@@ -144,33 +143,11 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        match (self.block_size, &self.device.pool.free) {
-            (None, _) => {}
-            (Some(size), Some(free)) => free.lock().entry(size).or_default().push(self.address),
+        match (self.owner, &self.device.pool) {
+            (Owner::Lender, _) => {}
+            (Owner::Pool { block_size }, Some(pool)) => pool.lock().give_back(block_size, self.address),
             // SAFETY: the block is ours, and the driver frees it only after the work that was queued.
-            (Some(_), None) => _ = self.device.within(|| unsafe { call!(cuMemFree_v2(self.address)) }),
+            _ => _ = self.device.within(|| unsafe { call!(cuMemFree_v2(self.address)) }),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_block_holds_its_bytes_with_little_to_spare() {
-        for len in (0..40).flat_map(|shift| [(1 << shift) - 1, 1 << shift, (1 << shift) + 1, 3 << shift]) {
-            let size = block_size(len).unwrap();
-            assert!(size >= len.max(1) && size <= len + SMALLEST_BLOCK.max(len / 8), "{len} takes {size}");
-        }
-        assert_eq!(block_size(usize::MAX), None);
-    }
-
-    #[test]
-    fn the_pool_gives_the_smallest_block_that_is_not_too_large() {
-        let pool =
-            Pool { free: Some(Mutex::new([(512, vec![1]), (1536, vec![2]), (2048, vec![3]), (4096, vec![4])].into())) };
-        assert_eq!([(); 3].map(|()| pool.take(1024)), [Some((1536, 2)), Some((2048, 3)), None]);
-        assert_eq!(pool.drain().collect::<Vec<_>>(), [1, 4]);
     }
 }

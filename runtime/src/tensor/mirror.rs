@@ -37,15 +37,17 @@ pub(super) struct Mirror {
 }
 
 impl Mirror {
-    pub fn new(device: &'static Device, len: usize, newest: Side) -> Result<Mirror> {
-        // What the host holds already is an argument, a weight, or has been counted.
-        let charge = (newest == Side::Device).then(|| Charge::new(len)).transpose()?;
-        Ok(Mirror {
-            memory: device.allocate(len).map_err(Error::of_device)?,
-            newest: Newest::Only(newest),
-            writes_through: false,
-            _charge: charge,
-        })
+    /// For a new tensor.
+    pub fn new(device: &'static Device, len: usize) -> Result<Mirror> {
+        let (_charge, memory) = (Some(Charge::new(len)?), device.allocate(len).map_err(Error::of_device)?);
+        Ok(Mirror { memory, newest: Newest::Only(Side::Device), writes_through: false, _charge })
+    }
+
+    /// For what the host holds, which is an argument, a weight, or counted against the call's limit already.
+    pub fn of_host(device: &'static Device, len: usize, is_weight: bool) -> Result<Mirror> {
+        let memory = if is_weight { device.allocate_lasting(len) } else { device.allocate(len) };
+        let memory = memory.map_err(Error::of_device)?;
+        Ok(Mirror { memory, newest: Newest::Only(Side::Host), writes_through: false, _charge: None })
     }
 
     pub fn lent(memory: Memory, writes_through: bool) -> Mirror {

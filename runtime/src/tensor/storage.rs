@@ -77,7 +77,7 @@ impl Storage {
     }
 
     pub(super) fn on_device(device: &'static Device, len: usize) -> Result<Arc<Storage>> {
-        Ok(Storage::over_mirror(Mirror::new(device, len, Side::Device)?, len))
+        Ok(Storage::over_mirror(Mirror::new(device, len)?, len))
     }
 
     /// Shares saved bytes if they are aligned for every dtype, and copies them if not.
@@ -218,7 +218,7 @@ impl Storage {
         let mut mirror = match self.mirror() {
             Some(mirror) => mirror,
             None => {
-                let new = Mirror::new(device, self.len, Side::Host)?;
+                let new = Mirror::of_host(device, self.len, self.is_frozen())?;
                 self.mirror.get_or_init(|| Box::new(Mutex::new(new))).lock()
             }
         };

@@ -38,7 +38,8 @@ struct Head {
     }
 
     void store(i64 row, i64 column, float sum, float total) const {
-        if (row < a.queries && column < a.value_width) result[row * a.result.row + column] = a.is_safe && total == 0 ? 0 : sum / total;
+        if (row >= a.queries || column >= a.value_width) return;
+        result[row * a.result.row + column] = a.is_safe && total == 0 ? 0 : sum / total;
     }
 };
 
@@ -61,7 +62,9 @@ struct Running {
 // Merges a value among the threads that share a row of the tile, which are half a warp.
 template <class Merge> float across_row(float value, Merge merge) {
 #pragma unroll
-    for (int distance = THREADS / 2; distance > 0; distance /= 2) value = merge(value, __shfl_xor_sync(~0u, value, distance));
+    for (int distance = THREADS / 2; distance > 0; distance /= 2) {
+        value = merge(value, __shfl_xor_sync(~0u, value, distance));
+    }
     return value;
 }
 
@@ -72,14 +75,19 @@ KERNEL tiled(float* result, const float* query, const float* key, const float* v
     __shared__ float powers[TILE][TILE + 1];
     FOR_EACH_TASK(task, tiles) {
         i64 index = task;
-        i64 left = split(index, (a.value_width + TILE - 1) / TILE) * TILE, top = split(index, (a.queries + TILE - 1) / TILE) * TILE;
+        i64 left = split(index, (a.value_width + TILE - 1) / TILE) * TILE;
+        i64 top = split(index, (a.queries + TILE - 1) / TILE) * TILE;
         Head head = {a, result, query, key, value, mask, scale};
         head.seek(index);
         Running rows[SIDE];
         float sums[SIDE][SIDE] = {};
         for (i64 first = 0, end = head.keys_seen(min(top + TILE, a.queries)); first < end; first += TILE) {
-            auto from_queries = [&](int row, i64 step) { return top + row < a.queries ? head.query[(top + row) * a.query.row + step] : 0; };
-            auto from_keys = [&](int column, i64 step) { return first + column < end ? head.key[(first + column) * a.key.row + step] : 0; };
+            auto from_queries = [&](int row, i64 step) {
+                return top + row < a.queries ? head.query[(top + row) * a.query.row + step] : 0;
+            };
+            auto from_keys = [&](int column, i64 step) {
+                return first + column < end ? head.key[(first + column) * a.key.row + step] : 0;
+            };
             float scores[SIDE][SIDE] = {};
             accumulate(scores, shared, a.key_width, factor(true, from_queries), factor(true, from_keys));
 #pragma unroll
@@ -103,7 +111,8 @@ KERNEL tiled(float* result, const float* query, const float* key, const float* v
             auto from_values = [&](int column, i64 step) {
                 return left + column < a.value_width ? head.value[(first + step) * a.value.row + left + column] : 0;
             };
-            accumulate(sums, shared, min(end - first, (i64)TILE), factor(false, from_powers), factor(false, from_values));
+            int keys = min(end - first, (i64)TILE);
+            accumulate(sums, shared, keys, factor(false, from_powers), factor(false, from_values));
         }
         FOR_EACH_SUM(i, j) head.store(top + own_row(i), left + own_column(j), sums[i][j], rows[i].total);
     }
@@ -116,7 +125,8 @@ KERNEL one_by_one(float* result, const float* query, const float* key, const flo
     Teams block = {BLOCK, false};
     FOR_EACH_TASK(task, stretches) {
         i64 index = task;
-        i64 column = split(index, (a.value_width + BLOCK - 1) / BLOCK) * BLOCK + threadIdx.x, row = split(index, a.queries);
+        i64 column = split(index, (a.value_width + BLOCK - 1) / BLOCK) * BLOCK + threadIdx.x;
+        i64 row = split(index, a.queries);
         Head head = {a, result, query, key, value, mask, scale};
         head.seek(index);
         Running running;

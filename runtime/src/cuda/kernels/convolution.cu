@@ -49,8 +49,9 @@ struct Place {
     int position[3];
 };
 
-// The implicit product of the weights, with a row for each output channel, and the patches, with a column for each pixel.
-WIDE_KERNEL tiled(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c, i64 tiles) {
+// The implicit product of the weights, a row for each output channel, and the patches, a column for each pixel.
+WIDE_KERNEL tiled(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c,
+                  i64 tiles) {
     __shared__ Slices shared;
     __shared__ Pass passes[3];
     // A pixel's other tensor is the result, where -1 means that there is no such pixel; a step's is the weights.
@@ -64,7 +65,8 @@ WIDE_KERNEL tiled(Layer layer, const Input* __restrict__ x, const Weight* __rest
     }
     FOR_EACH_TASK(task, tiles) {
         i64 group = task;
-        i64 top = split(group, (c.outputs + TILE - 1) / TILE) * TILE, left = split(group, (count + TILE - 1) / TILE) * TILE;
+        i64 top = split(group, (c.outputs + TILE - 1) / TILE) * TILE;
+        i64 left = split(group, (count + TILE - 1) / TILE) * TILE;
 #pragma unroll
         for (int d = 0; d < 3; d++) {
             int phase = split(group, phases(c, c.axes[d]));
@@ -123,15 +125,17 @@ WIDE_KERNEL tiled(Layer layer, const Input* __restrict__ x, const Weight* __rest
         }
         FOR_EACH_SUM(i, j) {
             i64 channel = group * c.outputs + top + own_row(i), pixel = pixels[own_column(j)].in_other;
-            if (own_row(i) < height && pixel >= 0) layer.store(pixel + channel * c.output_strides.channel, channel, sums[i][j]);
+            if (own_row(i) < height && pixel >= 0) {
+                layer.store(pixel + channel * c.output_strides.channel, channel, sums[i][j]);
+            }
         }
         __syncthreads();
     }
 }
 
 // For depthwise convolutions and others that would leave a tile mostly empty: a team computes each element.
-WIDE_KERNEL direct(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c, i64 count,
-              Teams teams) {
+WIDE_KERNEL direct(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c,
+                   i64 count, Teams teams) {
     FOR_EACH_LINE(index, count, teams) {
         // The result is contiguous or channels-last, and the lines follow it.
         bool is_channels_last = c.output_strides.channel == 1;

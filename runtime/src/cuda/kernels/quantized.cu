@@ -41,7 +41,8 @@ struct Blend {
 };
 
 // The blends of the rows come before those of the columns.
-KERNEL resize(u8* result, const u8* x, const Blend* blends, Images from, Images to, int zero_point, int fused, i64 count) {
+KERNEL resize(u8* result, const u8* x, const Blend* blends, Images from, Images to, int zero_point, int fused,
+              i64 count) {
     FOR_EACH(at, count) {
         i64 image = at, channel = split(image, to.channels);
         Blend column = blends[to.sizes[1] + split(image, to.sizes[2])];
@@ -67,7 +68,8 @@ struct Span {
 enum { MAX, AVERAGE, STORED_AVERAGE };
 
 // The spans of the three axes follow each other. An average is of the distances from `zero`, and has `shift` added.
-KERNEL pool(u8* result, const u8* x, const Span* spans, Images from, Images to, int kind, int zero, int shift, i64 count) {
+KERNEL pool(u8* result, const u8* x, const Span* spans, Images from, Images to, int kind, int zero, int shift,
+            i64 count) {
     FOR_EACH(at, count) {
         i64 image = at, channel = split(image, to.channels);
         Span columns = spans[to.sizes[0] + to.sizes[1] + split(image, to.sizes[2])];
@@ -75,8 +77,9 @@ KERNEL pool(u8* result, const u8* x, const Span* spans, Images from, Images to, 
         Span planes = spans[split(image, to.sizes[0])];
         u32 peak = 0, sum = 0;
         for (i64 z = 0; z < planes.count; z++) {
+            i64 plane = image * from.sizes[0] + planes.start + z * planes.step;
             for (i64 y = 0; y < rows.count; y++) {
-                i64 line = (image * from.sizes[0] + planes.start + z * planes.step) * from.sizes[1] + rows.start + y * rows.step;
+                i64 line = plane * from.sizes[1] + rows.start + y * rows.step;
                 for (i64 i = 0; i < columns.count; i++) {
                     u32 byte = x[(line * from.sizes[2] + columns.start + i * columns.step) * from.channels + channel];
                     peak = max(peak, byte), sum += byte - zero;

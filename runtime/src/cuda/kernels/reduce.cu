@@ -19,7 +19,8 @@ KERNEL reduce(T* result, const T* x, Walk<2> lines, Walk<1> line, i64 count, i64
             total = merge(total, kind == SUM_OF_SQUARES ? times(element, element) : element);
         }
         total = teams.combine(total, merge);
-        if (exists && teams.member() == 0) result[start.of[1] * parts + part] = divisor == 1 ? total : total / (T)divisor;
+        if (divisor != 1) total /= (T)divisor;
+        if (exists && teams.member() == 0) result[start.of[1] * parts + part] = total;
     }
 }
 

@@ -54,7 +54,7 @@ struct Slices {
     Slice left, right;
 };
 
-// Adds the products along `depth` steps. Each thread of the block must call it; it ends with a barrier, if it has steps.
+// Adds the products along `depth` steps. Each thread of the block must call it. Each slice ends with a barrier.
 template <class Left, class Right>
 void accumulate(T (&sums)[SIDE][SIDE], Slices& shared, i64 depth, const Left& left, const Right& right) {
     for (i64 first = 0; first < depth; first += SLICE) {
