@@ -45,7 +45,7 @@ struct Window {
 constexpr bool IS_INTEGER = (T)0.5 == 0;
 
 // `indices` may be null. A dilated window can miss the input altogether, and then gives `least` for an integer.
-KERNEL max_pool(T* values, i64* indices, const T* input, const Span* spans, Images images, i64 least, i64 count) {
+WIDE_KERNEL max_pool(T* values, i64* indices, const T* input, const Span* spans, Images images, i64 least, i64 count) {
     FOR_EACH(output, count) {
         T best = IS_INTEGER ? (T)least : (T)-INF;
         i64 place = -1;
@@ -57,7 +57,7 @@ KERNEL max_pool(T* values, i64* indices, const T* input, const Span* spans, Imag
     }
 }
 
-KERNEL average_pool(T* values, const T* input, const Span* spans, Images images, i64 count) {
+WIDE_KERNEL average_pool(T* values, const T* input, const Span* spans, Images images, i64 count) {
     FOR_EACH(output, count) {
         Window window(input, spans, images, output);
         // A float's sum is kept in two parts, since a window may be a whole image.
