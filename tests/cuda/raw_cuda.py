@@ -11,6 +11,10 @@ import pytest
 needs_simulated_gpu = pytest.mark.skipif(
     "SIMULATED_GPU_LOG" not in os.environ, reason="run it under scripts/with-simulated-gpu"
 )
+needs_gpu = pytest.mark.skipif(
+    "SIMULATED_GPU_LOG" not in os.environ and "cuda" not in os.environ.get("UNJIT_TEST_DEVICES", ""),
+    reason="run it under scripts/with-simulated-gpu or scripts/gpu-check",
+)
 
 
 class Fault(Exception):

@@ -18,6 +18,7 @@ pytestmark = needs_simulated_gpu
 def device(monkeypatch):
     # These faults are meant, so they must not fail the run.
     monkeypatch.setenv("SIMULATED_GPU_LOG", os.devnull)
+    monkeypatch.setenv("SIMULATED_GPU_BLOCKS", "2")
     use_device(0)
 
 
@@ -139,6 +140,7 @@ def test_memories_are_apart(monkeypatch):
     ("sizes", "message"),
     [
         ({"grid": (0, 1, 1)}, "grid"),
+        ({"grid": (3, 1, 1)}, "grid"),
         ({"grid": (1, 65536, 1)}, "grid"),
         ({"block": (1, 1, 65)}, "block"),
         ({"block": (64, 17, 1)}, "1088 threads"),

@@ -13,7 +13,8 @@ C_TYPES |= {"i1": "signed char", "i2": "short", "u2": "unsigned short"}
 
 
 @pytest.fixture
-def random():
+def random(monkeypatch):
+    monkeypatch.delenv("SIMULATED_GPU_BLOCKS", raising=False)
     use_device(0)
     return np.random.default_rng(0)
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from harness import check_expression, saved
-from raw_cuda import needs_simulated_gpu
+from raw_cuda import needs_gpu
 
 import unjit
 
-pytestmark = needs_simulated_gpu
+pytestmark = needs_gpu
 
 
 @pytest.fixture(autouse=True)

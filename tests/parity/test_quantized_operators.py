@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from harness import check_expression, saved
+from harness import DEVICES, check_expression, saved
 from torch.nn import functional as F
 
 import unjit
@@ -97,9 +97,10 @@ def assert_within_a_step(pairs: list[tuple[torch.Tensor, torch.Tensor]]) -> None
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_operator_gives_pytorchs_integers(operator):
+@pytest.mark.parametrize("device", DEVICES)
+def test_operator_gives_pytorchs_integers(operator, device):
     file = saved(SOURCE.format(operator.replace("ops.", "torch.ops.quantized.")))
-    ours, theirs, rng, pairs = unjit.from_pytorch(file), torch.jit.load(io.BytesIO(file)), random.Random(operator), []
+    ours, theirs, rng, pairs = unjit.load(file, device), torch.jit.load(io.BytesIO(file)), random.Random(operator), []
     for number in range(ROUNDS):
         arguments = random_arguments(rng, signed=number % 4 == 3)
         with torch.jit.optimized_execution(False):
@@ -120,11 +121,12 @@ def forward(x: Tensor, w: Tensor, bias: Tensor, scales: Tensor, zeros: Tensor, s
 
 
 @pytest.mark.parametrize("name", ["linear"] + [f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in "123"])
-def test_full_range_layer_equals_exact_integer_arithmetic(name):
+@pytest.mark.parametrize("device", DEVICES)
+def test_full_range_layer_equals_exact_integer_arithmetic(name, device):
     """PyTorch's own engine saturates here on AVX2, so the reference sums in float64, which is exact."""
     rank, transposed = (0 if name == "linear" else int(name[-2])), "transpose" in name
     settings = f", stride, padding{', extra' * transposed}, dilation, groups" if rank else ""
-    model = unjit.from_pytorch(saved(LAYER.format(name=name, axis=int(transposed), settings=settings)))
+    model = unjit.load(saved(LAYER.format(name=name, axis=int(transposed), settings=settings)), device)
     rng = random.Random(name)
     for _ in range(ROUNDS):
         groups = rng.choice([1, 1, 3, 20]) if rank else 1

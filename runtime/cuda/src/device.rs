@@ -62,6 +62,7 @@ pub struct Device {
     ordinal: usize,
     context: CUcontext,
     pub(crate) target: Target,
+    most_blocks: u32,
     /// None with `UNJIT_CUDA_POOL=off`, which lets a memory checker see each tensor's own bounds and lifetime.
     pub(crate) pool: Option<Mutex<Pool>>,
     blas: Option<Blas>,
@@ -112,10 +113,12 @@ impl Device {
             use CUdevice_attribute::*;
             call!(cuDeviceGetAttribute(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle))?;
             call!(cuDeviceGetAttribute(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle))?;
+            let mut blocks = 0;
+            call!(cuDeviceGetAttribute(&mut blocks, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, handle))?;
             let target = compiler::target_for(version, major * 10 + minor)?;
             call!(cuDevicePrimaryCtxRetain(&mut context, handle))?;
             let pool = std::env::var_os("UNJIT_CUDA_POOL").is_none_or(|pool| pool != "off").then(Mutex::default);
-            let device = Device { ordinal, context, target, pool, blas: None };
+            let device = Device { ordinal, context, target, most_blocks: blocks as u32, pool, blas: None };
             Ok(Device { blas: Blas::open(&device, version / 1000)?, ..device })
         }
     }
@@ -127,6 +130,11 @@ impl Device {
 
     pub fn blas(&self) -> Option<&Blas> {
         self.blas.as_ref()
+    }
+
+    /// The largest grid that it launches.
+    pub fn most_blocks(&self) -> u32 {
+        self.most_blocks
     }
 
     /// Runs `work` in this device's context. Another library's context is put back, since it is that library's device.

@@ -32,7 +32,7 @@ impl AttentionKernels for Cuda {
         let (name, count) = if queries <= FEW {
             ("one_by_one", batch * heads * queries * width.div_ceil(BLOCK))
         } else {
-            ("tiled", batch * heads * queries.div_ceil(SMALL_TILE) * width.div_ceil(SMALL_TILE))
+            ("tiled_attention", batch * heads * queries.div_ceil(SMALL_TILE) * width.div_ceil(SMALL_TILE))
         };
         let kernel = self.kernel(&ATTENTION, ATTENTION.variants[0], name)?;
         self.launch(

@@ -91,7 +91,7 @@ impl Cuda {
         let (variant, tiles) = tiling(products, outputs, pixels);
         if outputs.min(pixels) > FEW {
             return self.launch(
-                self.kernel(source, variant, "tiled")?,
+                self.kernel(source, variant, "tiled_convolution")?,
                 tasks(tiles),
                 &[layer, x, weight, description, &tiles],
             );

@@ -92,7 +92,7 @@ impl Cuda {
         let product: Words = [count, rows, columns, depth, a_across, a_along, b_across, b_along].into_iter().collect();
         let (variant, tiles) = tiling(a.dtype(), count, rows, columns);
         if rows.min(columns) > FEW {
-            let kernel = self.kernel(&GEMM, variant, "tiled")?;
+            let kernel = self.kernel(&GEMM, variant, "tiled_product")?;
             self.launch(kernel, tasks(tiles), &[&Out(&result), a, b, &bias, &batch, &product, &tiles])?;
         } else {
             let larger_along = if rows > columns { a_along } else { b_along };

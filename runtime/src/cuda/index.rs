@@ -166,7 +166,7 @@ impl Cuda {
             );
         }
         let (variant, how) = combination(target.dtype(), reduction)?;
-        let (kernel, how) = (self.kernel(&COMBINE, variant, "combine")?, how as i32);
+        let (kernel, how) = (self.kernel(&COMBINE, variant, "combine_runs")?, how as i32);
         self.launch(kernel, items(count), &[&out, source, &elements, &along_line, &len, &lines, &order, &how, &count])
     }
 }

@@ -130,6 +130,7 @@ impl Cuda {
         if grid.blocks == 0 {
             return Ok(());
         }
+        let grid = Grid { blocks: grid.blocks.min(self.device.most_blocks()), ..grid };
         let mut packed = Arguments::default();
         arguments.iter().try_for_each(|argument| argument.push_to(&mut packed, self.device))?;
         // SAFETY: each kernel is launched beside its source, with sizes and strides that stay inside its tensors; the

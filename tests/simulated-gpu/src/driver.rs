@@ -60,6 +60,11 @@ pub fn version() -> Result<usize> {
     setting("SIMULATED_GPU_DRIVER_VERSION", 13020)
 }
 
+/// With few, kernels must loop over their work as they otherwise would only for huge tensors.
+fn most_blocks() -> Result<usize> {
+    setting("SIMULATED_GPU_BLOCKS", i32::MAX as usize)
+}
+
 impl Driver {
     pub fn initialize(&mut self) -> Result<()> {
         self.initialized = true;
@@ -82,6 +87,7 @@ impl Driver {
     pub fn attribute(&self, attribute: u32, ordinal: i32) -> Result<i32> {
         self.device(ordinal)?;
         match attribute {
+            5 => Ok(most_blocks()? as i32),
             75 => Ok(CAPABILITY[0]),
             76 => Ok(CAPABILITY[1]),
             _ => Err(fault!(NotSupported, "the device attribute {attribute} is not simulated")),
@@ -139,7 +145,7 @@ impl Driver {
             log::record("kernel", &kernel.name);
         }
         self.counts.launches += 1;
-        let outcome = launch.check(kernel);
+        let outcome = launch.check(kernel, most_blocks()?);
         let outcome = outcome.and_then(|()| execute::run(kernel, launch, &mut self.memory, &mut self.registers));
         outcome.map_err(|fault| fault.within(&kernel.name))
     }

@@ -5,7 +5,7 @@ use crate::kernel::Kernel;
 
 const MAX_THREADS: usize = 1024;
 const MAX_BLOCK: [usize; 3] = [1024, 1024, 64];
-const MAX_GRID: [usize; 3] = [(1 << 31) - 1, 65535, 65535];
+const MAX_GRID_HEIGHT: usize = 65535;
 const MAX_SHARED: usize = 48 << 10;
 const MAX_ARGUMENTS: usize = 4096;
 
@@ -18,8 +18,9 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn check(&self, kernel: &Kernel) -> Result<()> {
-        for (name, sizes, limits) in [("grid", self.grid, MAX_GRID), ("block", self.block, MAX_BLOCK)] {
+    pub fn check(&self, kernel: &Kernel, most_blocks: usize) -> Result<()> {
+        let max_grid = [most_blocks, MAX_GRID_HEIGHT, MAX_GRID_HEIGHT];
+        for (name, sizes, limits) in [("grid", self.grid, max_grid), ("block", self.block, MAX_BLOCK)] {
             if sizes.iter().zip(limits).any(|(size, limit)| !(1..=limit).contains(size)) {
                 return Err(fault!(InvalidValue, "a {name} of {sizes:?} is not between 1 and {limits:?}"));
             }

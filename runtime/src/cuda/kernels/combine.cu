@@ -34,7 +34,7 @@ template <class Real> Complex<Real> combined(int how, Complex<Real> a, Complex<R
 }
 
 // The thread at the head of each run works through it.
-KERNEL combine(T* target, const T* source, Runs runs, int how, i64 count) {
+KERNEL combine_runs(T* target, const T* source, Runs runs, int how, i64 count) {
     FOR_EACH(index, count) {
         auto [to, from, start, rank] = runs.elements[index].of;
         i64 offset = runs.offset(start, rank);

@@ -50,7 +50,7 @@ struct Place {
 };
 
 // The implicit product of the weights, a row for each output channel, and the patches, a column for each pixel.
-WIDE_KERNEL tiled(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c,
+WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c,
                   i64 tiles) {
     __shared__ Slices shared;
     __shared__ Pass passes[3];
