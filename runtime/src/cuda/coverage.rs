@@ -1,7 +1,7 @@
 //! The ops whose work the host does for the CUDA back end.
 
 use unjit_graph::Primitive;
-use unjit_graph::ops::{DetectOp, LinalgOp, QuantizedOp, RandomOp, SortOp};
+use unjit_graph::ops::{DetectOp, IndexOp, LinalgOp, QuantizedOp, RandomOp};
 
 use crate::Value;
 
@@ -21,9 +21,9 @@ pub(crate) fn runs_on_host<'v>(op: Primitive, constant: impl Fn(usize) -> Option
         Primitive::Linalg(LinalgOp::MatrixPower) => constant(1).is_none_or(|power| matches!(power, Value::Int(..0))),
         Primitive::Linalg(op) => op != LinalgOp::MatrixExp,
         Primitive::Detect(DetectOp::RotatedOverlap | DetectOp::RegionAlign | DetectOp::RegionPool)
-        | Primitive::Quantized(QuantizedOp::DequantizeRows)
-        | Primitive::Random(RandomOp::Draw)
-        | Primitive::Sort(SortOp::Unique) => true,
+        | Primitive::Index(IndexOp::EmbeddingBag)
+        | Primitive::Quantized(QuantizedOp::DequantizeRows | QuantizedOp::ChooseParameters)
+        | Primitive::Random(RandomOp::Draw) => true,
         _ => false,
     }
 }
