@@ -38,7 +38,7 @@ def test_strides_and_offsets_are_followed():
     np.testing.assert_array_equal(on_gpu("return x + 1")(view).numpy(), GRID.T[1::2] + 1)
 
 
-def test_offsets_beyond_32_bits():
+def test_offsets_beyond_31_bits():
     raw_cuda.use_device(0)
     address, far = raw_cuda.allocate(2**31 + 8), 2**31 + 4
     for start, row in ((0, b"\1\2\3\4"), (far, b"\5\6\7\x08")):
