@@ -27,6 +27,7 @@ FACTORIES = """
     torch.arange(5), torch.arange(5.0), torch.arange(7, -3, -4), torch.arange(1, 1), torch.arange(0, 1, 0.1)
     torch.arange(1 << 60, (1 << 60) + 5, 2), torch.arange(3, dtype=torch.float16), torch.range(1, 4)
     torch.arange(-1.5, 4.2, 1.5, dtype=torch.int32), torch.arange(0.5, 3.7, dtype=torch.int64)
+    torch.arange(5, 3, -0.5, dtype=torch.int64)
     torch.linspace(-2, 7, 1), torch.linspace(0, 1, 0), torch.linspace(-1, 3, 50), torch.linspace(s, 9, 4)
     torch.linspace(-4.3, 7.9, 50, dtype=torch.int64), torch.linspace(0, 3j, 4), torch.logspace(0.5, 3, 7, 2.0)
     torch.logspace(0, 3, 4, dtype=torch.int64), torch.logspace(-1, 2, 7, dtype=torch.bfloat16)

@@ -5,6 +5,7 @@ import io
 import hypothesis.strategies as st
 import pytest
 import torch
+import torchaudio
 from harness import Call, assert_same, check, check_expression, saved
 from hypothesis import given, settings
 from torch import Tensor
@@ -197,3 +198,15 @@ def test_windows(name):
         return torch.{name}_window(n), torch.{name}_window(n, periodic{more}, dtype=torch.float64)"""
     calls = [(n, periodic) for n in (0, 1, 3, 9, 400) for periodic in (True, False)]
     check(source, *calls, Call((-1, True), raises=True), tol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_recursive_filters(dtype):
+    class Filters(torch.nn.Module):
+        def forward(self, x, a, b):
+            return torchaudio.functional.lfilter(x, a, b, clamp=False), torchaudio.functional.lowpass_biquad(
+                x, 8000, 900
+            )
+
+    a, b = torch.tensor([[2.0, -0.9, 0.3], [1.0, 0.5, 0.1]], dtype=dtype), torch.randn(2, 3, dtype=dtype)
+    check(Filters(), *((torch.rand(n, 2, 20 * n, dtype=dtype) - 0.5, a, b) for n in (2, 3)), trace=True)

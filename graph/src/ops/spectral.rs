@@ -1,5 +1,5 @@
 family! {
-    /// Fourier transforms and window functions.
+    /// Fourier transforms, filters and window functions.
     ///
     /// A transform runs along `dims`, which are first cut or padded with zeros to `sizes`. For one dimension each is an
     /// int, and for several a list; None stands for what `torch.fft` takes by default. `norm` is `torch.fft`'s too.
@@ -20,6 +20,10 @@ family! {
         ),
         /// As `torch.istft`.
         Istft = istft(x, n_fft, hop_length, win_length, window, center, normalized, onesided, length, return_complex),
+
+        /// Takes from each sample of `x`, which is `[batch, channels, samples]`, its channel's `feedback` times the results
+        /// before it, the oldest first. `history` holds the results from before the first sample.
+        RecursiveFilter = recursive_filter(x, feedback, history),
 
         /// `a - b cos(t) + c cos(2t)`, as `t` makes one turn.
         CosineWindow = cosine_window(length, periodic, dtype, a, b, c),

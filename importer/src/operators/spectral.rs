@@ -1,6 +1,7 @@
-//! Fourier transforms and window functions.
+//! Fourier transforms, filters and window functions.
 
 use unjit_graph::ops::SpectralOp::*;
+use unjit_graph::ops::{TensorOp, ViewOp};
 
 use super::Table;
 
@@ -29,6 +30,16 @@ pub(super) fn register(t: &mut Table) {
         Istft,
         "self n_fft hop_length win_length window center normalized onesided length return_complex",
     );
+
+    // The last coefficient is that of the result itself, which torchaudio has scaled to 1.
+    t.row("torchaudio::_lfilter_core_loop", |b| {
+        let [x, coefficients, padded] = b.args("input_signal_windows a_coeff_flipped padded_output_waveform");
+        let feedback = coefficients.op(ViewOp::Slice, (1, (), -1, 1));
+        let order = feedback.op(TensorOp::Size, 1);
+        let filtered = x.op(RecursiveFilter, (feedback, padded.op(ViewOp::Slice, (2, (), order, 1))));
+        b.call("copy_", (padded.op(ViewOp::Slice, (2, order, (), 1)), filtered));
+        padded
+    });
 
     t.direct("hann_window hann_window.periodic", CosineWindow, "window_length periodic|True dtype 0.5 0.5 0.0");
     t.direct(

@@ -62,7 +62,7 @@ fn range(cx: &Context, start: Scalar, end: Scalar, step: Scalar, dtype: Option<D
     let ([start, end, step], [first, last, stride]) = (bounds.map(Scalar::to::<f64>), bounds.map(Scalar::to::<i64>));
     ensure!(start.is_finite() && end.is_finite(), "the range from {start} to {end} is not finite");
     let advances = (step > 0.0 && end >= start) || (step < 0.0 && end <= start);
-    ensure!(advances && (stride != 0 || dtype != DType::I64), "a step of {step} does not lead from {start} to {end}");
+    ensure!(advances, "a step of {step} does not lead from {start} to {end}");
     let length = match (closed, are_ints) {
         (true, _) => ((end - start) / step + 1.0) as usize,
         (false, true) => last.abs_diff(first).div_ceil(stride.unsigned_abs()) as usize,

@@ -1,6 +1,7 @@
-//! Fourier transforms and window functions.
+//! Fourier transforms, filters and window functions.
 
 mod fft;
+mod filter;
 mod istft;
 pub(crate) mod stft;
 mod windows;
@@ -21,6 +22,7 @@ pub(super) fn run(cx: &Context, op: SpectralOp, args: Args) -> Result<Value> {
         SpectralOp::FftFrequencies => args.call(cx, windows::frequencies),
         SpectralOp::Stft => stft::stft(cx, args).map(Into::into),
         SpectralOp::Istft => istft::istft(cx, args).map(Into::into),
+        SpectralOp::RecursiveFilter => args.call(cx, filter::recursive),
         SpectralOp::CosineWindow => args.call(cx, windows::cosine),
         SpectralOp::TriangleWindow => args.call(cx, windows::triangle),
         SpectralOp::KaiserWindow => args.call(cx, windows::kaiser),
