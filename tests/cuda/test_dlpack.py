@@ -43,7 +43,10 @@ def test_offsets_beyond_31_bits():
     address, far = raw_cuda.allocate(2**31 + 8), 2**31 + 4
     for start, row in ((0, b"\1\2\3\4"), (far, b"\5\6\7\x08")):
         raw_cuda.call("cuMemcpyHtoD_v2", c_uint64(address.value + start), row, c_size_t(4))
-    results = on_gpu("return x * 2, x.flip(0), x.sum(0)")(Foreign(address, "uint8", (2, 4), strides=(far, 1)))
+    x = Foreign(address, "uint8", (2, 4), strides=(far, 1))
+    results = on_gpu("return x * 2, x.flip(0), x.sum(0)")(x)
+    added = on_gpu("i = torch.tensor([1, 1]); return x.index_add_(0, i, x[1 - i]).index_select(0, i[:1])")(x)
+    assert added.numpy().tolist() == [[7, 10, 13, 16]]
     raw_cuda.call("cuMemFree_v2", address)
     expected = [[2, 4, 6, 8], [10, 12, 14, 16]], [[5, 6, 7, 8], [1, 2, 3, 4]], [6, 8, 10, 12]
     assert tuple(result.numpy().tolist() for result in results) == expected

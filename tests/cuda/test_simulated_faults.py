@@ -70,6 +70,28 @@ def test_missing_barrier(body):
         launch(kernel("float* x", body.replace("BARRIER", "")), ones())
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("if (t < 32) x[t + 32 * blockIdx.x] = i;", "x[t] = i;"),
+        ("x[0] = 2;", "x[0] = blockIdx.x;"),
+        ("atomicAdd(x + t, 1.f);", "x[t] += 1;"),
+        ("if (!t) x[i / 2] = x[i / 2 + 1];", "if (!t) x[i / 64] = x[i / 64 + 1] + 1;"),
+        ("if (!t) x[i / 2] = 2, x[i / 2 + 1] = x[n + 5];", "if (!t) x[i / 2] = 2, x[i / 2 + 1] = x[n];"),
+        (
+            "if (i < 64) x[t] = t; __syncthreads(); if (!i) x[0] = x[n + 9];",
+            "if (i < 64) x[t] = t; if (!i) x[0] = x[n + 9];",
+        ),
+    ],
+)
+def test_race_in_global_memory(right, wrong):
+    x = ones()
+    for _ in range(2):
+        launch(kernel("float* x, int n", right), x, c_int(0), grid=(2, 1, 1))
+    with pytest.raises(Fault, match="global .* race"):
+        launch(kernel("float* x, int n", wrong), ones(), c_int(0), grid=(2, 1, 1))
+
+
 def test_threads_may_share_a_word_or_a_value():
     body = """__shared__ char bytes[64]; __shared__ int flag;
         bytes[t] = t; flag = n; __syncthreads(); x[t] = bytes[63 - t] + flag;"""

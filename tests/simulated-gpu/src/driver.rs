@@ -147,6 +147,7 @@ impl Driver {
         self.counts.launches += 1;
         let outcome = launch.check(kernel, most_blocks()?);
         let outcome = outcome.and_then(|()| execute::run(kernel, launch, &mut self.memory, &mut self.registers));
+        self.memory.end_launch();
         outcome.map_err(|fault| fault.within(&kernel.name))
     }
 }

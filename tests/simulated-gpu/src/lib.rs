@@ -1,5 +1,5 @@
 //! A stand-in for the CUDA driver. It runs a launch at once, a block at a time, and each instruction for all of a
-//! block's threads together. So it cannot show speed, faults of stream order, or races between blocks.
+//! block's threads together. So it cannot show speed, or faults of stream order.
 
 #[allow(unsafe_code)]
 mod api;

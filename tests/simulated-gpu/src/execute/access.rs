@@ -57,7 +57,7 @@ impl Block<'_> {
                 Ok(())
             }
             Space::Global => each(registers, "load", access, runs, |thread, address| {
-                self.global.load::<N>(address).map(|value| set(thread, value))
+                self.global.load::<N>(address, thread).map(|value| set(thread, value))
             }),
             Space::Shared => each(registers, "load", access, runs, |thread, address| {
                 self.shared.load::<N>(address, thread).map(|value| set(thread, value))
@@ -88,11 +88,7 @@ impl Block<'_> {
             let update = |old| update(old, a[thread].get(), b[thread].get());
             target[thread].set(match specific(access.space, address) {
                 (Space::Shared, address) => self.shared.update::<N>(address, update)?,
-                (space, address) => {
-                    let old = self.load_one::<N>(space, address, thread)?;
-                    self.store_one::<N>(space, address, thread, update(old))?;
-                    old
-                }
+                (_, address) => self.global.update::<N>(address, update)?,
             });
             Ok(())
         })
@@ -104,7 +100,7 @@ impl Block<'_> {
             (Space::Shared, address) => self.shared.load::<N>(address, thread),
             (Space::Local, address) => Ok(read_value(&self.local[self.in_frame(address, N, thread)?])),
             (Space::Param, address) => self.argument::<N>(address),
-            (_, address) => self.global.load::<N>(address),
+            (_, address) => self.global.load::<N>(address, thread),
         }
     }
 
@@ -116,7 +112,7 @@ impl Block<'_> {
                 self.in_frame(address, N, thread).map(|at| write_value(&mut self.local[at], value))
             }
             (Space::Param, _) => Err(Violation::ReadOnly),
-            (_, address) => self.global.store::<N>(address, value),
+            (_, address) => self.global.store::<N>(address, thread, value),
         }
     }
 
@@ -162,7 +158,7 @@ fn each(
 fn describe(violation: Violation, verb: &str, access: Access, thread: usize, address: u64) -> Fault {
     let code = match violation {
         Violation::Misaligned => Code::MisalignedAddress,
-        Violation::Uninitialised | Violation::MissingBarrier => Code::LaunchFailed,
+        Violation::Uninitialised | Violation::MissingBarrier | Violation::Race => Code::LaunchFailed,
         _ => Code::IllegalAddress,
     };
     let space = match specific(access.space, address).0 {

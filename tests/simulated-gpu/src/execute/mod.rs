@@ -61,6 +61,7 @@ pub fn run(kernel: &Kernel, launch: &Launch, global: &mut GlobalMemory, scratch:
             }
         }
         block.shared.start_block();
+        block.global.clock.start_block(threads);
         block.local.fill(POISON);
         block.run().map_err(|fault| fault.within(format_args!("block {place:?}")))?;
     }

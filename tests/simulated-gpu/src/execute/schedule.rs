@@ -136,6 +136,7 @@ impl Block<'_> {
             fill(self.registers.column(target), runs, result.into());
         }
         self.shared.pass_barrier();
+        self.global.clock.pass_barrier(self.registers.threads);
         schedule.ready.add(at + 1, schedule.at_barrier.take(at));
         Ok(())
     }

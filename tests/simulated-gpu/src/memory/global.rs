@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use super::races::{Clock, Watch};
 use super::{POISON, SLOT_BITS, Violation, bounded, ones, read_value, write_value};
 
 /// No host address is this high, so a host that follows a device pointer crashes as it would with a GPU.
@@ -12,6 +13,17 @@ struct Allocation {
     bytes: Vec<u8>,
     /// 1 for each byte that has been written.
     written: Vec<u8>,
+    watch: Watch,
+}
+
+impl Allocation {
+    #[inline(always)]
+    fn value<const N: usize>(&self, range: Range<usize>) -> Result<u64, Violation> {
+        if read_value(&self.written[range.clone()]) != ones::<N>() {
+            return Err(Violation::Uninitialised);
+        }
+        Ok(read_value(&self.bytes[range]))
+    }
 }
 
 /// Addresses are never used twice, so a stale one always shows.
@@ -21,6 +33,9 @@ pub struct GlobalMemory {
     used: std::collections::HashMap<usize, usize>,
     /// The device that is making accesses.
     pub device: usize,
+    pub clock: Clock,
+    /// The slots that this launch has stored to.
+    watched: Vec<usize>,
 }
 
 impl GlobalMemory {
@@ -36,6 +51,7 @@ impl GlobalMemory {
             device: self.device,
             bytes: vec![0; size],
             written: vec![0; size],
+            watch: Watch::default(),
         })));
         ((FIRST_SLOT + self.slots.len() as u64 - 1) << SLOT_BITS) + START
     }
@@ -75,21 +91,44 @@ impl GlobalMemory {
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn load<const N: usize>(&mut self, address: u64) -> Result<u64, Violation> {
-        let (allocation, range) = self.find(address, N)?;
-        if read_value(&allocation.written[range.clone()]) != ones::<N>() {
-            return Err(Violation::Uninitialised);
+    pub fn end_launch(&mut self) {
+        self.clock = Clock::default();
+        for slot in self.watched.drain(..) {
+            self.slots[slot].iter_mut().for_each(|allocation| allocation.watch = Watch::default());
         }
-        Ok(read_value(&allocation.bytes[range]))
     }
 
     #[inline(always)]
-    pub fn store<const N: usize>(&mut self, address: u64, value: u64) -> Result<(), Violation> {
+    pub fn load<const N: usize>(&mut self, address: u64, thread: usize) -> Result<u64, Violation> {
+        let clock = self.clock;
         let (allocation, range) = self.find(address, N)?;
+        if allocation.watch.is_on() {
+            allocation.watch.load(range.clone(), thread, clock)?;
+        }
+        allocation.value::<N>(range)
+    }
+
+    #[inline(always)]
+    pub fn store<const N: usize>(&mut self, address: u64, thread: usize, value: u64) -> Result<(), Violation> {
+        let clock = self.clock;
+        let (allocation, range) = self.find(address, N)?;
+        let (was_watched, is_same) =
+            (allocation.watch.is_on(), allocation.bytes[range.clone()] == value.to_le_bytes()[..N]);
+        allocation.watch.store(range.clone(), thread, clock, is_same)?;
         write_value(&mut allocation.bytes[range.clone()], value);
         write_value(&mut allocation.written[range], ones::<N>());
+        if !was_watched {
+            self.watched.push(slot(address));
+        }
         Ok(())
+    }
+
+    /// Atomics are how blocks may share memory, so they are not watched.
+    pub fn update<const N: usize>(&mut self, address: u64, f: impl Fn(u64) -> u64) -> Result<u64, Violation> {
+        let (allocation, range) = self.find(address, N)?;
+        let old = allocation.value::<N>(range.clone())?;
+        write_value(&mut allocation.bytes[range], f(old));
+        Ok(old)
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 //! that strays from one never lands in another.
 
 mod global;
+mod races;
 mod shared;
 
 pub use global::GlobalMemory;
@@ -41,6 +42,7 @@ pub enum Violation {
     Misaligned,
     Uninitialised,
     MissingBarrier,
+    Race,
     ReadOnly,
 }
 
@@ -54,6 +56,7 @@ impl std::fmt::Display for Violation {
             Violation::Misaligned => "misaligned",
             Violation::Uninitialised => "uninitialised memory",
             Violation::MissingBarrier => "missing barrier: another thread has used this memory since the last one",
+            Violation::Race => "race: another block has used this memory, or another thread since the last barrier",
             Violation::ReadOnly => "a parameter is read-only",
         })
     }
