@@ -1,7 +1,7 @@
 //! The ops whose work the host does for the CUDA back end.
 
 use unjit_graph::Primitive;
-use unjit_graph::ops::{DetectOp, IndexOp, LinalgOp, QuantizedOp, RandomOp};
+use unjit_graph::ops::{DetectOp, IndexOp, LinalgOp, QuantizedOp, RandomOp, SpectralOp};
 
 use crate::Value;
 
@@ -23,6 +23,7 @@ pub(crate) fn runs_on_host<'v>(op: Primitive, constant: impl Fn(usize) -> Option
         Primitive::Detect(DetectOp::RotatedOverlap | DetectOp::RegionAlign | DetectOp::RegionPool)
         | Primitive::Index(IndexOp::EmbeddingBag)
         | Primitive::Quantized(QuantizedOp::DequantizeRows | QuantizedOp::ChooseParameters)
+        | Primitive::Spectral(SpectralOp::RecursiveFilter)
         | Primitive::Random(RandomOp::Draw) => true,
         _ => false,
     }
