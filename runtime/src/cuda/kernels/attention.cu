@@ -69,8 +69,8 @@ template <class Merge> float across_row(float value, Merge merge) {
 }
 
 // A block takes a tile of the result.
-KERNEL tiled_attention(float* result, const float* query, const float* key, const float* value, const float* mask, Attention a,
-             i64 tiles, float scale) {
+KERNEL tiled_attention(float* result, const float* query, const float* key, const float* value, const float* mask,
+                       Attention a, i64 tiles, float scale) {
     __shared__ Slices shared;
     __shared__ float powers[TILE][TILE + 1];
     FOR_EACH_TASK(task, tiles) {

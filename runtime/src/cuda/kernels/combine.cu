@@ -22,7 +22,9 @@ template <class N> N combined(int how, N old, N value) {
     else return how == SUM ? old + value : old * value;
 }
 
-Half combined(int how, Half old, Half value) { return {to_f16(combined(how, from_f16(old.bits), from_f16(value.bits)))}; }
+Half combined(int how, Half old, Half value) {
+    return {to_f16(combined(how, from_f16(old.bits), from_f16(value.bits)))};
+}
 
 Brain combined(int how, Brain old, Brain value) {
     return {to_bf16(combined(how, from_bf16(old.bits), from_bf16(value.bits)))};

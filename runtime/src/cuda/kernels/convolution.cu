@@ -50,8 +50,8 @@ struct Place {
 };
 
 // The implicit product of the weights, a row for each output channel, and the patches, a column for each pixel.
-WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c,
-                  i64 tiles) {
+WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights,
+                              Convolution c, i64 tiles) {
     __shared__ Slices shared;
     __shared__ Pass passes[3];
     // A pixel's other tensor is the result, where -1 means that there is no such pixel; a step's is the weights.

@@ -6,8 +6,8 @@ struct Product {
     i64 a_across, a_along, b_across, b_along;
 };
 
-KERNEL tiled_product(T* result, const T* __restrict__ a, const T* __restrict__ b, const T* bias, Walk<2> batch, Product p,
-             i64 tiles) {
+KERNEL tiled_product(T* result, const T* __restrict__ a, const T* __restrict__ b, const T* bias, Walk<2> batch,
+                     Product p, i64 tiles) {
     __shared__ Slices shared;
     FOR_EACH_TASK(task, tiles) {
         i64 matrix = task;

@@ -54,7 +54,8 @@ struct Coordinate {
         } else {
             constexpr Real SLOPE = -0.75;
             Real x = fabs(place - 1 - at);
-            weight = x >= 2 ? 0 : x >= 1 ? (((x - 5) * x + 8) * x - 4) * SLOPE : ((SLOPE + 2) * x - (SLOPE + 3)) * x * x + 1;
+            Real near = ((SLOPE + 2) * x - (SLOPE + 3)) * x * x + 1, far = (((x - 5) * x + 8) * x - 4) * SLOPE;
+            weight = x >= 2 ? 0 : x >= 1 ? far : near;
             place = fold(place - 1);
         }
         return place >= 0 && place < (Real)0x7fffffff && (int)place < size ? (int)place : -1;
@@ -84,7 +85,8 @@ KERNEL grid_sample(Real* out, const Real* x, const Real* grid, Images images, Sa
             int column = across.pixel(tap % taps, of_x), row = down.pixel(tap / taps % taps, of_y);
             int layer = deep.pixel(tap / taps / taps, of_z);
             if ((column | row | layer) < 0) continue;
-            sum = fma(plane[((layer * images.sizes[1] + row) * images.sizes[0] + column) * step], of_x * of_y * of_z, sum);
+            i64 pixel = (layer * images.sizes[1] + row) * images.sizes[0] + column;
+            sum = fma(plane[pixel * step], of_x * of_y * of_z, sum);
         }
         out[index] = sum;
     }

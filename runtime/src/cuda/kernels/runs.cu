@@ -14,5 +14,7 @@ struct Runs {
     i64 position(i64 start, i64 rank) const { return order ? order[start + rank] : 0; }
 
     // -1 beyond the ends of the line, as for an index that is out of range.
-    i64 offset(i64 start, i64 rank) const { return rank < 0 || rank >= len ? -1 : offsets[start + position(start, rank)]; }
+    i64 offset(i64 start, i64 rank) const {
+        return rank < 0 || rank >= len ? -1 : offsets[start + position(start, rank)];
+    }
 };

@@ -59,7 +59,8 @@ KERNEL merge_runs(u64* keys, i64* indices, const u64* old_keys, const i64* old_i
                   i64 count) {
     i64 pairs = (runs + 1) / 2;
     FOR_EACH(item, count) {
-        i64 row = item, place = split(row, width), run = split(row, 2 * pairs), own = (row * runs + run) * width + place;
+        i64 row = item, place = split(row, width), run = split(row, 2 * pairs);
+        i64 own = (row * runs + run) * width + place;
         bool is_second = run % 2, is_missing = run == runs;
         u64 key = is_missing ? PAST_THE_END : old_keys[own];
         i64 low = is_missing ? width : 0, high = (run ^ 1) == runs ? 0 : width;
