@@ -164,8 +164,6 @@ family! {
         Complex = complex(x, y),
         /// The number with magnitude `x` and angle `y`.
         Polar = polar(x, y),
-        /// A copy of the real part; a real number is its own.
-        RealPart = real_part(x),
         /// A copy of the imaginary part; that of a real number is 0.
         ImaginaryPart = imaginary_part(x),
         Conj = conj(x),

@@ -37,7 +37,6 @@ pub fn formula<'a>(op: Op, arguments: &[Complex<'a>]) -> Option<Complex<'a>> {
         (Op::Conj, _) => Complex { re: x.re, im: -x.im },
         (Op::Abs, _) => x.abs().into(),
         (Op::Angle, _) => x.angle().into(),
-        (Op::RealPart, _) => x.re.into(),
         (Op::ImaginaryPart, _) => x.im.into(),
         (Op::Equal, &[y]) => x.equals(y).into(),
         (Op::NotEqual, &[y]) => (!x.equals(y)).into(),

@@ -25,7 +25,7 @@ pub fn formula<'a>(op: Op, arguments: &[Real<'a>]) -> Real<'a> {
         (Op::Sign, _) => x.gt(0.0).to(x.dtype) - x.lt(0.0).to(x.dtype),
         (Op::Heaviside, &[y]) => x.gt(0.0).to(x.dtype).unless(x.eq(0.0), y),
         (Op::Threshold, &[threshold, value]) => x.unless(x.le(threshold), value),
-        (Op::RealPart | Op::Conj, _) => x,
+        (Op::Conj, _) => x,
         (Op::ImaginaryPart, _) => x.constant(0.0),
         _ => x.apply(op, rest),
     })

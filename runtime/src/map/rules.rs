@@ -73,7 +73,7 @@ pub fn output_type(op: Op, common: DType) -> DType {
     match op {
         Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual | IsClose | IsNan | IsInf | IsFinite | SignBit
         | LogicalAnd | LogicalOr | LogicalXor | LogicalNot => DType::Bool,
-        Abs | Angle | RealPart | ImaginaryPart => common.real(),
+        Abs | Angle | ImaginaryPart => common.real(),
         Complex | Polar => common.complex(),
         Exponent => DType::I32,
         _ => common,

@@ -186,7 +186,7 @@ impl Region {
         meanings: &[Option<Meaning>],
         scale: &mut f64,
     ) -> Option<Meaning> {
-        use ElementwiseOp::{Abs, Add, Conj, Div, Hypot, Mul, Pow, RealPart, Sqrt};
+        use ElementwiseOp::{Abs, Add, Conj, Div, Hypot, Mul, Pow, Sqrt};
         if meanings.iter().flatten().all(|&meaning| meaning == Peak) {
             return Some(Peak);
         }
@@ -198,7 +198,7 @@ impl Region {
             (Abs, [Some(Spectrum | Conjugate)]) => self.operand(MAGNITUDE),
             (Conj, [Some(Spectrum)]) => Conjugate,
             (Mul, [Some(Spectrum), Some(Conjugate)] | [Some(Conjugate), Some(Spectrum)]) => Energy,
-            (Abs | RealPart, [Some(Energy)]) => self.operand(POWER),
+            (Abs, [Some(Energy)]) => self.operand(POWER),
             (_, [Some(Pairs { squared: false }), _]) if is_square => Pairs { squared: true },
             (_, &[Some(Part { imaginary, squared: false }), _]) if is_square => Part { imaginary, squared: true },
             (Add | Hypot, &[Some(Part { imaginary, squared }), Some(other)])
