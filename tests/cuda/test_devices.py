@@ -69,6 +69,40 @@ def test_each_lack_names_its_fix(python, code, changes, message):
 
 
 @needs_simulated_gpu
+def test_an_nvrtc_that_does_not_look_in_its_own_folder(python, tmp_path):
+    installed = Path(os.environ["UNJIT_NVRTC"])
+    blind = tmp_path / installed.name
+    blind.write_bytes(installed.read_bytes().replace(b"$ORIGIN", b"/absent"))
+    for builtins in installed.parent.glob("libnvrtc-builtins.so.*"):
+        (tmp_path / builtins.name).symlink_to(builtins)
+    printed = python("print(load('cuda')(np.ones(2)))", UNJIT_NVRTC=str(blind), UNJIT_CUDA_CACHE="off")
+    blind.unlink()
+    assert printed == "[2. 2.]"
+
+
+@needs_simulated_gpu
+def test_a_fork_after_using_the_gpu_names_its_fix(python):
+    code = """
+        import os
+        model = load('cuda')
+        os.wait() if os.fork() else model(np.ones(2))
+    """
+    assert "start workers with `spawn`" in python(code, SIMULATED_GPU_LOG=None)
+
+
+@needs_simulated_gpu
+def test_a_call_does_not_move_other_libraries_to_its_gpu(python):
+    code = """
+        from raw_cuda import result_of, use_device
+        for prepare in (lambda: None, lambda: use_device(0)):
+            prepare()
+            load('cuda:1')(np.ones(2))
+            print(result_of('cuCtxGetCurrent').value)
+    """
+    assert python(code, SIMULATED_GPU_DEVICES="2").split() == ["0", "1"]
+
+
+@needs_simulated_gpu
 def test_the_pool_serves_steady_calls_and_gives_way_when_memory_is_short(python):
     code = """
         from foreign import counted

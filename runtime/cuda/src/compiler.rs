@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
 
 use crate::cache::Cache;
-use crate::library::Wanted;
+use crate::library::{Wanted, keep_open};
 use crate::{Error, Result};
 
 const FUNCTIONS: &[&str] = &[
@@ -68,10 +68,14 @@ fn open(major: i32) -> Result<(i32, i32)> {
         handle: sys::culib,
         absence: Error::NoCompiler,
     };
-    nvrtc.open(major)?;
+    let path = nvrtc.open(major)?;
     let mut version = (0, 0);
     // SAFETY: the function exists, and writes only to these variables.
     check("nvrtcVersion", unsafe { sys::nvrtcVersion(&mut version.0, &mut version.1) })?;
+    // NVRTC opens this by name when it compiles, and release 13.0 does not look in its own folder.
+    if let Some(path) = path {
+        _ = keep_open(&path.with_file_name(format!("libnvrtc-builtins.so.{}.{}", version.0, version.1)));
+    }
     Ok(*VERSION.get_or_init(|| version))
 }
 

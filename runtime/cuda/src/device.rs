@@ -45,8 +45,10 @@ macro_rules! call {
 pub(crate) use call;
 
 pub(crate) fn check(function: &'static str, status: CUresult) -> Result<()> {
-    if status == CUresult::CUDA_SUCCESS {
-        return Ok(());
+    match status {
+        CUresult::CUDA_SUCCESS => return Ok(()),
+        CUresult::CUDA_ERROR_NOT_INITIALIZED => return Err(Error::NotStarted),
+        _ => {}
     }
     let mut name = null();
     // SAFETY: the driver leaves `name` null, or points it at a static string.
@@ -148,7 +150,8 @@ impl Device {
             }
             call!(cuCtxSetCurrent(self.context))?;
             let result = work();
-            if !outer.is_null() {
+            // A thread with no context is on the first device to other libraries, so only that one's may stay.
+            if !outer.is_null() || self.ordinal != 0 {
                 call!(cuCtxSetCurrent(outer))?;
             }
             result

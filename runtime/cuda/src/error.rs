@@ -25,6 +25,11 @@ pub enum Error {
         "there is no device cuda:{ordinal}, as the driver sees {count} GPUs; check CUDA_VISIBLE_DEVICES, or use `cpu`"
     )]
     NoDevice { ordinal: usize, count: usize },
+    #[error(
+        "the CUDA driver cannot start, as after a fork of a process that has used CUDA (CUDA_ERROR_NOT_INITIALIZED); \
+         start workers with `spawn`, or fork first"
+    )]
+    NotStarted,
     #[error("the GPU has no room for {0} more bytes; use smaller inputs, or free what else is on it")]
     OutOfMemory(usize),
     #[error("NVRTC refused a kernel, which is a bug in unjit; use the device `cpu`, and report this:\n{0}")]

@@ -3,7 +3,7 @@
 //! cudarc opens a library by its usual names. One that was opened by its path beforehand answers to its own name.
 #![allow(unsafe_code)]
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use libloading::Library;
@@ -30,27 +30,28 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
-    /// Among the suggested folders, a release for CUDA `major` is preferred.
-    pub fn open(self, major: i32) -> Result<()> {
-        if let Some(path) = std::env::var_os(self.variable) {
-            keep_open(path.into()).map_err(|cause| Error::WrongPath { variable: self.variable, cause })?;
+    /// Among the suggested folders, a release for CUDA `major` is preferred. Returns the path, if it was opened by one.
+    pub fn open(self, major: i32) -> Result<Option<PathBuf>> {
+        let mut opened = std::env::var_os(self.variable).map(PathBuf::from);
+        if let Some(path) = &opened {
+            keep_open(path).map_err(|cause| Error::WrongPath { variable: self.variable, cause })?;
         } else if let Some(folders) = FOLDERS.get() {
             let names = [major, 13, 12].map(|major| format!("lib{}.so.{major}", self.stem));
             let mut paths = names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
-            paths.find(|path| path.exists() && keep_open(path.clone()).is_ok());
+            opened = paths.find(|path| path.exists() && keep_open(path).is_ok());
         }
         // SAFETY: NVIDIA's libraries may be opened at any time, and `handle` cannot panic once one is present.
         let library = unsafe { (self.is_present)().then(|| (self.handle)()) }.ok_or(self.absence)?;
         // SAFETY: the symbols are not used.
         let lacks = |name: &&&str| unsafe { library.get::<*const ()>(name.as_bytes()) }.is_err();
         let missing = self.functions.iter().find(lacks);
-        missing.map_or(Ok(()), |function| Err(Error::MissingFunction { library: self.title, function }))
+        missing.map_or(Ok(opened), |function| Err(Error::MissingFunction { library: self.title, function }))
     }
 }
 
-fn keep_open(path: PathBuf) -> Result<(), String> {
+pub(crate) fn keep_open(path: &Path) -> Result<(), String> {
     // SAFETY: the user or their installation chose this library, as they choose those on the library path.
-    let library = unsafe { Library::new(&path) };
+    let library = unsafe { Library::new(path) };
     let describe = |error: libloading::Error| std::error::Error::source(&error).unwrap_or(&error).to_string();
     library.map(std::mem::forget).map_err(describe)
 }

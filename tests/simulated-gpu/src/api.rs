@@ -24,7 +24,8 @@ thread_local! {
 }
 
 fn call(body: impl FnOnce(&mut Driver) -> Result<()>) -> u32 {
-    let Err(fault) = body(&mut DRIVER.lock().unwrap_or_else(PoisonError::into_inner)) else { return 0 };
+    let mut driver = DRIVER.lock().unwrap_or_else(PoisonError::into_inner);
+    let Err(fault) = driver.refuse_after_fork().and_then(|()| body(&mut driver)) else { return 0 };
     if fault.code.is_a_bug() {
         eprintln!("simulated GPU: {}", fault.detail);
         log::record("fault", &fault.detail);

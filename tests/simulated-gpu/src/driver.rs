@@ -43,7 +43,8 @@ struct Function {
 /// A handle is an index plus one, so that none is null.
 #[derive(Default)]
 pub struct Driver {
-    initialized: bool,
+    /// The process that initialised it.
+    process: Option<u32>,
     memory: GlobalMemory,
     modules: Vec<Module>,
     functions: Vec<Function>,
@@ -67,12 +68,19 @@ fn most_blocks() -> Result<usize> {
 
 impl Driver {
     pub fn initialize(&mut self) -> Result<()> {
-        self.initialized = true;
+        self.process = Some(std::process::id());
         if self.device_count()? == 0 { Err(fault!(NoDevice, "there is no device")) } else { Ok(()) }
     }
 
+    pub fn refuse_after_fork(&self) -> Result<()> {
+        if self.process.is_some_and(|process| process != std::process::id()) {
+            return Err(fault!(NotInitialized, "this process was forked after cuInit"));
+        }
+        Ok(())
+    }
+
     pub fn device_count(&self) -> Result<usize> {
-        if !self.initialized {
+        if self.process.is_none() {
             return Err(fault!(NotInitialized, "cuInit has not been called"));
         }
         setting("SIMULATED_GPU_DEVICES", 1)
