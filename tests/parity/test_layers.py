@@ -133,6 +133,20 @@ def test_inverted_residual(kernel, stride, squeeze):
     check(Graph(run, gate=nn.Conv2d(104, 104, 1), **parts), *map(torch.randn, sizes), trace=True)
 
 
+@pytest.mark.parametrize("stem", [dict(stride=2, padding=1), dict(padding=(0, 5), dilation=2), dict(stride=(3, 1))])
+@pytest.mark.parametrize("channels", [32, 104])
+def test_a_first_layer_joins_the_block_after_it(stem, channels):
+    model = nn.Sequential(
+        nn.Conv2d(3, channels, 3, **stem),
+        nn.ReLU6(),
+        unit(channels, channels, 3, 2, channels),
+        nn.Conv2d(channels, 8, 1),
+    )
+    images = [torch.randn(sizes) for sizes in [(1, 3, 90, 77), (3, 3, 15, 6), (2, 3, 5, 5)]]
+    plan = check(model, *images, trace=True)._plan((images[0],))
+    assert f"bottleneck(packed_convolution[{channels}, 3, 3, 3]" in plan
+
+
 def test_concatenated_branches():
     def run(m, x, other):
         return m.after(torch.cat([m.a(x), other, m.b(x), m.c(x)], 1).float())

@@ -1,5 +1,6 @@
 //! The SIMD kernels and the thread pool of unjit.
 
+pub mod aligned;
 pub mod attention;
 pub mod conv;
 pub mod elementwise;

@@ -1,78 +1,36 @@
-//! Buffers that start on a cache line: lasting ones for packed weights, and per-thread ones for a kernel's use.
+//! Per-thread buffers for a kernel's own use, which start on a cache line.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
 
-const CACHE_LINE: usize = 64;
+use crate::aligned::CACHE_LINE;
+
 /// A larger buffer goes back to the allocator, so that one huge call does not hold its memory for good.
 const MAX_KEPT_BYTES: usize = 64 << 20;
-
-/// A boxed slice that starts on a cache line.
-pub struct Aligned<T> {
-    bytes: Vec<u8>,
-    len: usize,
-    element: PhantomData<T>,
-}
-
-impl<T: Pod> Aligned<T> {
-    pub fn zeroed(len: usize) -> Self {
-        Self::within(vec![0; Self::bytes_for(len)], len)
-    }
-
-    pub fn from_slice(values: &[T]) -> Self {
-        let mut copy = Self::zeroed(values.len());
-        copy.copy_from_slice(values);
-        copy
-    }
-
-    fn within(bytes: Vec<u8>, len: usize) -> Self {
-        Self { bytes, len, element: PhantomData }
-    }
-
-    fn bytes_for(len: usize) -> usize {
-        len.saturating_mul(size_of::<T>()).saturating_add(CACHE_LINE)
-    }
-
-    #[inline]
-    fn span(&self) -> std::ops::Range<usize> {
-        let start = self.bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-        start..start + self.len * size_of::<T>()
-    }
-}
-
-impl<T: Pod> Deref for Aligned<T> {
-    type Target = [T];
-
-    #[inline]
-    fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.bytes[self.span()])
-    }
-}
-
-impl<T: Pod> DerefMut for Aligned<T> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [T] {
-        let span = self.span();
-        bytemuck::cast_slice_mut(&mut self.bytes[span])
-    }
-}
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A buffer on loan from this thread's stack of spare ones, so a steady call allocates nothing.
-pub struct Scratch<T>(Aligned<T>);
+pub struct Scratch<T> {
+    bytes: Vec<u8>,
+    span: Range<usize>,
+    element: PhantomData<T>,
+}
 
 impl<T: Pod> Scratch<T> {
     /// It holds whatever its last user left there.
     pub fn new(len: usize) -> Self {
-        let needed = Aligned::<T>::bytes_for(len);
+        let size = len.saturating_mul(size_of::<T>());
+        let needed = size.saturating_add(CACHE_LINE);
         let spare = SPARE.with_borrow_mut(Vec::pop).filter(|bytes| bytes.len() >= needed);
-        Self(Aligned::within(spare.unwrap_or_else(|| vec![0; needed]), len))
+        let bytes = spare.unwrap_or_else(|| vec![0; needed]);
+        let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        Self { bytes, span: start..start + size, element: PhantomData }
     }
 
     pub fn zeroed(len: usize) -> Self {
@@ -84,7 +42,7 @@ impl<T: Pod> Scratch<T> {
 
 impl<T> Drop for Scratch<T> {
     fn drop(&mut self) {
-        let bytes = std::mem::take(&mut self.0.bytes);
+        let bytes = std::mem::take(&mut self.bytes);
         if bytes.len() <= MAX_KEPT_BYTES {
             // This fails only while the thread ends, and then the buffer is freed.
             SPARE.try_with(|spare| spare.borrow_mut().push(bytes)).ok();
@@ -97,14 +55,14 @@ impl<T: Pod> Deref for Scratch<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        &self.0
+        bytemuck::cast_slice(&self.bytes[self.span.clone()])
     }
 }
 
 impl<T: Pod> DerefMut for Scratch<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.0
+        bytemuck::cast_slice_mut(&mut self.bytes[self.span.clone()])
     }
 }
 

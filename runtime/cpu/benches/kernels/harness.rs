@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use unjit_cpu::Threads;
-use unjit_cpu::scratch::Aligned;
+use unjit_cpu::aligned::Aligned;
 use unjit_cpu::simd::{Floats, Isa, Simd, dispatch};
 
 const TIME_PER_KERNEL: Duration = Duration::from_millis(40);

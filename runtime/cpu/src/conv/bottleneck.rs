@@ -1,4 +1,4 @@
-//! A pointwise expansion, a depthwise convolution and a pointwise projection, a few lines at a time.
+//! An expansion, a depthwise convolution and a pointwise projection, a few lines at a time.
 //!
 //! The expanded image is several times the size of the others. Here it never exists whole, so it stays in cache.
 #![allow(unsafe_code)]
@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use super::depthwise::{Line, Sources};
+use super::indirect::Patches;
 use super::split::{Piece, Split};
 use super::{Filter, Weights};
 use crate::Threads;
-use crate::gemm::{Activation, Epilogue, Matrix, add_to, gemm, panel_width};
+use crate::gemm::{Activation, Epilogue, Grid, Matrix, Output, add_to, gemm, panel_width};
 use crate::pool::Disjoint;
 use crate::pooling::add_rows;
 use crate::scratch::Scratch;
@@ -29,8 +30,8 @@ pub struct Stage<'a> {
 /// Its methods panic unless the sizes agree, the images are flat and have pixels, and the input's column stride is 1.
 pub struct Bottleneck<'a> {
     pub input: Matrix<'a>,
-    /// Pointwise.
-    pub expand: Option<Stage<'a>>,
+    /// It has one group, and this window.
+    pub expand: Option<(Stage<'a>, &'a Window)>,
     pub depthwise: Stage<'a>,
     /// That of the depthwise convolution.
     pub window: &'a Window,
@@ -154,6 +155,8 @@ impl Bottleneck<'_> {
 /// The latest lines of some channels of the expanded image.
 struct Ring<'a> {
     expand: Stage<'a>,
+    /// None if the expansion is pointwise.
+    patches: Option<Patches<'a>>,
     input: Matrix<'a>,
     width: usize,
     channels: Range<usize>,
@@ -163,9 +166,16 @@ struct Ring<'a> {
 }
 
 impl<'a> Ring<'a> {
-    fn new(expand: Stage<'a>, input: Matrix<'a>, width: usize, channels: Range<usize>, capacity: usize) -> Self {
+    fn new(
+        (expand, window): (Stage<'a>, &'a Window),
+        input: Matrix<'a>,
+        width: usize,
+        channels: Range<usize>,
+        capacity: usize,
+    ) -> Self {
         Self {
             expand,
+            patches: (!window.is_pointwise()).then(|| Patches::new(window, input)),
             input,
             width,
             capacity,
@@ -187,10 +197,18 @@ impl<'a> Ring<'a> {
             let (count, stride) = ((end - first).min(self.capacity - slot), self.channels.len());
             let epilogue =
                 Epilogue { bias: bias.map(|bias| &bias[self.channels.clone()]), activation, ..Epilogue::default() };
-            let input = self.input.row_range(first * self.width..(first + count) * self.width);
+            let (input, pixels) = (self.input, first * self.width..(first + count) * self.width);
             let (weights, out) =
-                (filter.pointwise().column_range(self.channels.clone()), &mut self.lines[slot * self.width * stride..]);
-            gemm(Threads::ONE, input, weights, out, stride, &epilogue);
+                (filter.ungrouped().column_range(self.channels.clone()), &mut self.lines[slot * self.width * stride..]);
+            if let Some(patches) = &self.patches {
+                let grid = Grid::new(filter.isa, Threads::ONE, [pixels.len(), weights.depth(), stride], 1, true);
+                let output = Output::new(out, stride, pixels.len(), stride, &epilogue);
+                output.multiply(filter.isa, &grid, &|_| weights.into(), &|_, rows, multiply| {
+                    patches.with_table(input, pixels.start + rows.start..pixels.start + rows.end, multiply);
+                });
+            } else {
+                gemm(Threads::ONE, input.row_range(pixels), weights, out, stride, &epilogue);
+            }
             self.held = self.held.start.max((first + count).saturating_sub(self.capacity))..first + count;
         }
     }

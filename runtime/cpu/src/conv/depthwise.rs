@@ -8,8 +8,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::Threads;
+use crate::aligned::Aligned;
 use crate::gemm::{Epilogue, Matrix, extent};
-use crate::scratch::Aligned;
 use crate::simd::{Floats, Isa, MAX_LANES, Simd, dispatch};
 use crate::window::{Axis, Window};
 

@@ -66,12 +66,18 @@ impl Filter {
         self.outputs
     }
 
-    /// The matrix that each pixel is multiplied by. Panics unless the filter has one tap and one group.
-    fn pointwise(&self) -> Panels<'_> {
+    /// The matrix that each patch is multiplied by. Panics unless the filter has one group.
+    fn ungrouped(&self) -> Panels<'_> {
         match &self.weights {
-            Weights::Groups(groups) if self.taps == 1 && groups.exact.len() == 1 => groups.exact[0].panels(),
-            _ => panic!("the filter is not pointwise"),
+            Weights::Groups(groups) if groups.exact.len() == 1 => groups.exact[0].panels(),
+            _ => panic!("the filter has groups"),
         }
+    }
+
+    /// Panics unless the filter has one tap too.
+    fn pointwise(&self) -> Panels<'_> {
+        assert_eq!(self.taps, 1);
+        self.ungrouped()
     }
 
     /// Writes each output pixel to a row of `out`; the rows start `out_stride` apart.

@@ -145,7 +145,8 @@ proptest! {
         }
 
         let input = Matrix::new(&input, window.input_pixels(), inputs, inputs);
-        let bottleneck = Bottleneck { input, expand: expands.then(|| stage(0)), depthwise: stage(1), window: &window };
+        let pointwise = Window::new(input.rows(), &[]);
+        let bottleneck = Bottleneck { input, expand: expands.then(|| (stage(0), &pointwise)), depthwise: stage(1), window: &window };
         let mut out = vec![0.0; expected.len()];
         if projects {
             bottleneck.project(threads, &filters[2], &mut out, &Epilogue { residual, ..Epilogue::default() });

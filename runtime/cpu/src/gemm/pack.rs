@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::Matrix;
 use super::matrix::COPIES_PER_THREAD;
 use crate::Threads;
-use crate::scratch::Aligned;
+use crate::aligned::Aligned;
 use crate::simd::{Floats, Isa, Simd, dispatch};
 
 /// How many vectors wide the kernel's tile is.

@@ -9,7 +9,8 @@ use super::convolution::Taps;
 use super::frame::{Band, Frame};
 use super::lanes::{LaneSet, Lanes, with_lanes};
 use super::requantize::{Channels, Sink};
-use crate::scratch::{Aligned, Scratch};
+use crate::aligned::Aligned;
+use crate::scratch::Scratch;
 
 pub struct Packed {
     set: LaneSet,

@@ -8,7 +8,8 @@ use super::frame::{Band, Frame};
 use super::lanes::{LaneSet, with_lanes};
 use super::requantize::{Channels, Sink};
 use super::tile::{Job, Method, STEP, TOP_BITS};
-use crate::scratch::{Aligned, Scratch};
+use crate::aligned::Aligned;
+use crate::scratch::Scratch;
 
 /// Output channels of one group that are computed together.
 struct Block {

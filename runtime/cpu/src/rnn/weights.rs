@@ -1,8 +1,8 @@
 //! A cell's weights, laid out so that one pass yields every gate of a vector of units.
 
 use super::cell::{Cell, Gates};
+use crate::aligned::Aligned;
 use crate::gemm::Matrix;
-use crate::scratch::Aligned;
 use crate::simd::{Floats, Isa, Simd};
 
 /// The most rows that [`GateWeights::multiply`] takes.

@@ -15,6 +15,8 @@ use crate::ir::{Fused, Op};
 use crate::ops::Args;
 use crate::{Buffer, Context, Ints, Result, Tensor, Value, wrap_dims};
 
+const MOST_STEM_INPUTS: usize = 8;
+
 impl Layer {
     /// The convolution at a node, if its result may be channels-last.
     pub(super) fn free_at(e: &Editor, at: At) -> Option<Arc<Layer>> {
@@ -31,6 +33,12 @@ impl Layer {
             && settings.groups == 1
             && settings.output_padding.is_none()
             && self.weight.sizes()[2..].iter().all(|&size| size == 1)
+    }
+
+    /// Like a network's first layer, it makes far more than it reads, and has too few inputs for Winograd's algorithm.
+    fn is_stem(&self) -> bool {
+        let Kind::Convolution(settings, _) = &self.kind else { return false };
+        settings.groups == 1 && settings.output_padding.is_none() && self.weight.sizes()[1] <= MOST_STEM_INPUTS
     }
 
     fn is_depthwise(&self) -> bool {
@@ -85,7 +93,8 @@ pub(in crate::fuse) fn fuse_bottleneck(e: &mut Editor, at: At) -> Result<()> {
     let Some(depthwise) = plain(at).filter(|layer| layer.is_depthwise()) else { return Ok(()) };
     let (expanded, filtered) = (e.node(at).inputs[0], e.output(at));
     let before = e.producer(expanded).filter(|_| e.use_count(expanded) == 1);
-    let (before, expand) = before.and_then(|at| Some((at, plain(at).filter(|layer| layer.is_pointwise())?))).unzip();
+    let (before, expand) =
+        before.and_then(|at| Some((at, plain(at).filter(|layer| layer.is_pointwise() || layer.is_stem())?))).unzip();
     let (after, project) = projection_of(e, filtered).unzip();
     let squeeze = squeeze_of(e, filtered).and_then(|at| Some((at, Replay::record(e, &[at], &[filtered])?)));
     let (first, last) = (before.unwrap_or(at), after.unwrap_or(at));
@@ -115,8 +124,10 @@ impl Bottleneck {
     fn run_in_pieces(&self, cx: &Context, values: &[&Value]) -> Result<Option<Value>> {
         let Some(x) = float32(values[0]).filter(|x| x.numel() > 0) else { return Ok(None) };
         let (mut sizes, mut window, mut flops) = (crate::Dims::from_slice(x.sizes()), None, 0usize);
+        let mut first_window = None;
         for layer in self.layers() {
             let Some(shape) = layer.shape(&sizes).filter(|_| layer.ranks.contains(&x.rank())) else { return Ok(None) };
+            first_window.get_or_insert(shape.window);
             window = if layer.is_depthwise() { Some(shape.window) } else { window };
             (flops, sizes) = (flops.saturating_add(shape.flops(layer.weight.numel())), shape.sizes);
         }
@@ -127,6 +138,7 @@ impl Bottleneck {
         let Some(input) = pixels(&x) else { return Ok(None) };
         let (expand, depthwise) =
             (self.expand.as_ref().map(|layer| layer.stage(cx)).transpose()?, self.depthwise.stage(cx)?);
+        let expand = expand.zip(first_window.as_ref());
         let (kernel, mut out) =
             (unjit_cpu::conv::Bottleneck { input, expand, depthwise, window }, Buffer::new(&sizes)?);
         cx.count_flops(flops);
