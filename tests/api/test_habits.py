@@ -142,3 +142,8 @@ def test_silero_vads_own_helpers(loader):
     expected = findings(torch.jit.load(path))
     assert len(expected[0]) == 2 and any(expected[1])
     assert findings(unjit.load(path, loader=loader)) == expected
+
+
+def test_numpy_is_imported_only_once_it_is_needed():
+    source = "import sys, unjit.__main__; assert 'numpy' not in sys.modules; assert unjit.signal.spectrogram"
+    subprocess.run([sys.executable, "-c", source], check=True)
