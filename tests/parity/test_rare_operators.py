@@ -3,6 +3,7 @@
 import pytest
 import torch
 from harness import check, check_expression, saved
+from tables import lines
 
 import unjit
 
@@ -15,10 +16,10 @@ EXPRESSIONS = """
 """
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS.strip().splitlines())
+@pytest.mark.parametrize("expression", lines(EXPRESSIONS))
 def test_expression(expression):
     x, y = torch.tensor([[1.26, -7.0], [0.31, 4.0]]), torch.tensor([[2.0, 0.5], [0.25, 3.0]])
-    check_expression(expression.strip(), x=x, y=y, n=torch.tensor([[4, 0], [3, 6]]))
+    check_expression(expression, x=x, y=y, n=torch.tensor([[4, 0], [3, 6]]))
 
 
 def test_conversions_between_containers():
