@@ -77,6 +77,13 @@ def check_expression(expression: str, *, tol=1e-5, exact=0.0, raises=False, **ar
     return check(source, Call(tuple(arguments.values()), raises=raises), tol=tol, exact=exact)
 
 
+def assert_fused(model: unjit.Model, args: tuple, *steps: str) -> None:
+    """A call runs a step that starts with each of these names, and no kernel falls back to the ops that it replaced."""
+    ran = model._replays(map_leaves(_to_argument, args))
+    assert not [step for step, replays in ran if replays], "these steps were replayed"
+    assert not [name for name in steps if not any(step.startswith(name) for step, _ in ran)], ran
+
+
 def saved(model, example: tuple | None = None) -> bytes:
     """The .pt file of anything that `check` takes. It is traced if there is an example."""
     if isinstance(model, bytes):

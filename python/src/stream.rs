@@ -1,6 +1,7 @@
 //! Calls, and the state that they change.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -137,6 +138,15 @@ impl Stream {
         let reader = Reader::new(self.is_on_gpu.load(Relaxed));
         let call = Call::new("__call__").args(args.iter().map(|arg| reader.read(&arg)).collect::<PyResult<Vec<_>>>()?);
         self.with(py, |instance| unjit::tools::plan_text(instance, &call))
+    }
+
+    /// Calls the model, and lists each step that ran with how often it fell back to the ops that it replaced.
+    fn _replays(&self, py: Python<'_>, args: &Bound<'_, PyTuple>) -> PyResult<Vec<(String, u64)>> {
+        let reader = Reader::new(self.is_on_gpu.load(Relaxed));
+        let call = Call::new("__call__").args(args.iter().map(|arg| reader.read(&arg)).collect::<PyResult<Vec<_>>>()?);
+        let mut profile = unjit::tools::Profile::default();
+        self.with(py, |instance| unjit::tools::run_profiled(instance, call, &mut profile))?;
+        Ok(profile.steps.into_iter().map(|step| (step.op, step.replays)).collect())
     }
 
     fn _reset(&self, py: Python<'_>) -> PyResult<()> {

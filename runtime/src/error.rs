@@ -37,8 +37,8 @@ impl Error {
     }
 
     #[cold]
-    pub fn of_device(error: unjit_cuda::Error) -> Error {
-        let is_full = matches!(error, unjit_cuda::Error::OutOfMemory(_));
+    pub fn of_device(error: unjit_driver::Error) -> Error {
+        let is_full = matches!(error, unjit_driver::Error::OutOfMemory(_));
         Error::new(if is_full { ErrorKind::OutOfMemory } else { ErrorKind::Device }, error)
     }
 
@@ -88,4 +88,19 @@ macro_rules! unsupported {
             format_args!("unjit does not support {}", format_args!($($what)*)),
         ))
     };
+}
+
+pub(crate) trait Speculative<T> {
+    /// For work that is only tried, ahead of the ops that must do it. None if those would refuse their arguments, since it
+    /// is for them to say so. Any other error, such as a lack of memory, stays one.
+    fn unless_refused(self) -> Result<Option<T>>;
+}
+
+impl<T> Speculative<T> for Result<T> {
+    fn unless_refused(self) -> Result<Option<T>> {
+        match self {
+            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Unsupported) => Ok(None),
+            other => other.map(Some),
+        }
+    }
 }

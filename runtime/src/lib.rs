@@ -1,29 +1,52 @@
 //! Optimizes and runs the graph of unjit.
+//!
+//! The modules are layers. Each imports only those that stand before it here, which `tests/test_runtime_layers.py` holds.
 
+// What every layer uses.
 #[macro_use]
 mod error;
+
+// Data.
 #[macro_use]
 mod tensor;
 
-mod backend;
-mod context;
-mod cuda;
-mod fuse;
-mod host;
-mod ir;
-mod map;
-mod model;
-mod ops;
-mod passes;
-mod plan;
 mod value;
 
-pub use context::{Context, Limits, with_device, with_host};
+// The language of elementwise ops.
+mod expr;
+
+// What a device provides, and the two that do.
+mod backend;
+
+mod cpu;
+
+mod cuda;
+
+// What each primitive means.
+mod ops;
+
+// The graph being compiled, and the fused steps that may stand in it.
+mod ir;
+
+mod steps;
+
+// Rewriting, then matching.
+mod passes;
+
+mod fuse;
+
+// Lowering and running.
+mod plan;
+
+mod model;
+
+pub use backend::{Context, Limits};
 pub use cuda::kernel_sources;
 pub use error::{Error, ErrorKind, Result};
-pub use model::{Method, Missing, Model, Options, Saved, State, restore};
+pub use ir::Method;
+pub use model::{Missing, Model, Options, Stage, State, restore, with_device, with_host};
 pub use plan::{Profile, StepProfile};
 pub use tensor::*;
-pub use unjit_cpu::Threads;
-pub use unjit_cuda::{Device, suggest_folders};
+pub use unjit_driver::{Device, suggest_folders};
+pub use unjit_kernels::Threads;
 pub use value::*;

@@ -1,6 +1,6 @@
 //! NVRTC needs no GPU, so the kernels' machine code can be checked anywhere.
 
-use unjit_cuda::{Target, compile};
+use unjit_driver::{Target, compile};
 
 /// What is wrong with one source on one GPU, if anything.
 fn complaint(text: &str, capability: i32) -> Option<String> {

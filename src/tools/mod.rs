@@ -32,7 +32,7 @@ pub fn plan_text(instance: &Instance, call: &Call) -> Result<String> {
     let (model, method) = (instance.model(), instance.model().resolve(call.method)?);
     let mut lender = Lender::new(model.program(), false);
     let arguments = call.bind(model, &instance.state, method, &mut lender)?;
-    Ok(model.core.plan_text(method, &arguments)?)
+    Ok(model.core.listing(method, &arguments, unjit_runtime::Stage::Fused)?)
 }
 
 pub fn run_profiled(instance: &Instance, call: Call, profile: &mut Profile) -> Result<Value<'static>> {

@@ -183,7 +183,7 @@ def test_a_recording_replays_with_no_torch():
 def test_bench_profiles_each_step():
     unjit("convert m.pt -i image=batch,3,32,32", classifier())
     output = unjit("bench m.unjit --seconds 0.02 --threads 1 --profile --plan")
-    for expected in ("input image: float32[1, 3, 32, 32]", "threads 1", "median", "GFLOP/s", "yield"):
+    for expected in ("input image: float32[1, 3, 32, 32]", "threads 1", "median", "GFLOP/s", "replays", "yield"):
         assert expected in output
 
 

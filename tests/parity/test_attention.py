@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from harness import Call, check, check_expression
+from harness import Call, assert_fused, check, check_expression
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nested tensors is in prototype")
@@ -73,6 +73,9 @@ def test_spelled_attention_keeps_its_meaning(masking, is_bool):
     calls += [(q.double(), k.double(), v.double(), mask), (q[0], k[0], v[0], mask[0])]
     model = check(source, *calls, Call((q, k, v[:, :, :5], mask), raises=True))
     assert "spelled_attention" in model._plan(tuple(x.numpy() for x in calls[0]))
+    # The kernel takes a fill of zero to mean none, and so declines it.
+    if "0.0)" not in masking:
+        assert_fused(model, calls[0])
 
 
 class SelfAttention(nn.Module):

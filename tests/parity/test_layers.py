@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from harness import Call, check
+from harness import Call, assert_fused, check
 from torch import nn
 from torch.nn import functional as F
 
@@ -130,7 +130,8 @@ def test_inverted_residual(kernel, stride, squeeze):
         expand=unit(8, 104), depthwise=unit(104, 104, kernel, stride, 104, nn.SiLU), project=nn.Conv2d(104, 8, 1)
     )
     sizes = [(1, 8, 33, 30), (3, 8, 15, 6), (2, 8, 2, 2)]
-    check(Graph(run, gate=nn.Conv2d(104, 104, 1), **parts), *map(torch.randn, sizes), trace=True)
+    model = check(Graph(run, gate=nn.Conv2d(104, 104, 1), **parts), *map(torch.randn, sizes), trace=True)
+    assert_fused(model, (torch.randn(sizes[0]),), "bottleneck")
 
 
 @pytest.mark.parametrize("stem", [dict(stride=2, padding=1), dict(padding=(0, 5), dilation=2), dict(stride=(3, 1))])
@@ -143,8 +144,7 @@ def test_a_first_layer_joins_the_block_after_it(stem, channels):
         nn.Conv2d(channels, 8, 1),
     )
     images = [torch.randn(sizes) for sizes in [(1, 3, 90, 77), (3, 3, 15, 6), (2, 3, 5, 5)]]
-    plan = check(model, *images, trace=True)._plan((images[0],))
-    assert f"bottleneck(packed_convolution[{channels}, 3, 3, 3]" in plan
+    assert_fused(check(model, *images, trace=True), (images[0],), f"bottleneck(packed_convolution[{channels}, 3, 3, 3]")
 
 
 def test_concatenated_branches():
@@ -153,7 +153,8 @@ def test_concatenated_branches():
 
     model = Graph(run, a=unit(16, 5), b=unit(16, 16, 3), c=unit(16, 16, 3, groups=16), after=unit(40, 4))
     x, other = torch.randn(2, 16, 12, 12), torch.randn(2, 3, 12, 12)
-    check(model, (x, other), (x, other.double()), Call((x, other[:1]), raises=True), trace=True, tol=5e-5)
+    model = check(model, (x, other), (x, other.double()), Call((x, other[:1]), raises=True), trace=True, tol=5e-5)
+    assert_fused(model, (x, other), "concat_channels")
 
 
 class Viewed(nn.Module):

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from harness import Call, check, check_expression
+from harness import Call, assert_fused, check, check_expression
 from torch import nn
 from torch.nn.utils import rnn
 
@@ -64,6 +64,7 @@ def test_networks_on_packed_and_even_sequences(kind, options, dtype, tol):
     model = check(model, (x, lengths), (x[2:3, :1], lengths[2:3]), *refused, tol=tol)
     is_packed = "packed_rnn" in model._plan((x.numpy(), lengths.numpy()))
     assert is_packed == (dtype == torch.float32 and "proj_size" not in options)
+    assert_fused(model, (x, lengths))
 
 
 @pytest.mark.parametrize(("batch_first", "side"), [(True, "left"), (False, "right")])

@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 import torchaudio.transforms as T
-from harness import Call, check
+from harness import Call, assert_fused, check
 from torch import Tensor, nn
 from torchaudio.functional import melscale_fbanks
 
@@ -120,6 +120,7 @@ def test_spellings(tail, step):
     audio = torch.randn(3, 700) * torch.tensor([[1], [10], [0.1]])
     model = check(Front(tail), audio, torch.randn(1, 64), torch.randn(2, 30000), trace=True, tol=1e-4)
     assert steps(model, audio) == [step]
+    assert_fused(model, (audio,), step)
     # The plain ops would need room for the complex spectrum.
     if step.startswith("spectrogram"):
         run_within(model, audio, 3 * 33 * 44 * 8)

@@ -84,8 +84,8 @@ fn repeat<T>(span: Duration, mut work: impl FnMut() -> unjit::Result<T>) -> Resu
 fn print_steps(mut steps: Vec<StepProfile>, rounds: f64) {
     steps.sort_by_key(|step| std::cmp::Reverse(step.time));
     let total: f64 = steps.iter().map(|step| step.time.as_secs_f64()).sum();
-    say!("\n{:>10} {:>6} {:>6} {:>15}  step, shapes, module", "ms/call", "share", "runs", "speed");
-    for StepProfile { op, module, shapes, calls, time, flops, bytes, .. } in steps {
+    say!("\n{:>10} {:>6} {:>6} {:>7} {:>15}  step, shapes, module", "ms/call", "share", "runs", "replays", "speed");
+    for StepProfile { op, module, shapes, calls, replays, time, flops, bytes, .. } in steps {
         let seconds = time.as_secs_f64().max(1e-12);
         let speed = match (flops, bytes) {
             (0, 0) => String::new(),
@@ -93,6 +93,7 @@ fn print_steps(mut steps: Vec<StepProfile>, rounds: f64) {
             _ => format!("{:.1} GFLOP/s", flops as f64 / seconds / 1e9),
         };
         let (each, share, runs) = (seconds * 1e3 / rounds, seconds * 100.0 / total, calls as f64 / rounds);
-        say!("{each:>10.4} {share:>5.1}% {runs:>6.0} {speed:>15}  {op}  {shapes}  {module}");
+        let replays = replays as f64 / rounds;
+        say!("{each:>10.4} {share:>5.1}% {runs:>6.0} {replays:>7.0} {speed:>15}  {op}  {shapes}  {module}");
     }
 }

@@ -35,6 +35,26 @@ pub struct Signature {
     pub effect: Effect,
 }
 
+/// The inputs of one primitive, as a struct with a field for each parameter. [`arguments`](super::arguments) has them.
+pub trait Arguments<T> {
+    const OP: crate::Primitive;
+
+    /// `input` gives the input at a position.
+    fn from_fn(input: impl FnMut(usize) -> T) -> Self;
+}
+
+/// A value of a graph that is being built. It has a method for each primitive; see [`methods`](super::methods).
+pub trait Emit: Copy {
+    /// Adds the op, with this as its first input, and returns its result.
+    fn emit(self, op: crate::Primitive, rest: &[Self]) -> Self;
+}
+
+/// Lets a `T` be an input beside an [`Emit`] value.
+pub trait Accepts<T> {
+    /// `input` as a value of the same graph.
+    fn accept(self, input: T) -> Self;
+}
+
 /// Declares a family of primitives. Each is `Variant = saved_name(parameters) -> Effect`; the effect defaults to `Fresh`.
 macro_rules! family {
     (@effect) => { $crate::Effect::Fresh };
@@ -42,7 +62,7 @@ macro_rules! family {
     (
         $(#[$family_doc:meta])*
         $family:ident {
-            $($(#[$doc:meta])* $variant:ident = $name:ident($($parameter:ident),*) $(-> $effect:ident)?,)*
+            $($(#[$doc:meta])* $variant:ident = $name:ident($first:ident $(, $parameter:ident)*) $(-> $effect:ident)?,)*
         }
     ) => {
         $(#[$family_doc])*
@@ -57,12 +77,52 @@ macro_rules! family {
             pub fn signature(self) -> &'static $crate::ops::Signature {
                 const SIGNATURES: &[$crate::ops::Signature] = &[$($crate::ops::Signature {
                     name: stringify!($name),
-                    parameters: &[$(stringify!($parameter)),*],
+                    parameters: &[stringify!($first) $(, stringify!($parameter))*],
                     effect: family!(@effect $($effect)?),
                 }),*];
                 &SIGNATURES[self as usize]
             }
         }
+
+        pub mod arguments {
+            $(
+                #[derive(Clone, Copy)]
+                pub struct $variant<T> {
+                    pub $first: T,
+                    $(pub $parameter: T,)*
+                }
+
+                impl<T> $crate::ops::Arguments<T> for $variant<T> {
+                    const OP: $crate::Primitive = super::$family::$variant.primitive();
+
+                    #[inline]
+                    fn from_fn(mut input: impl FnMut(usize) -> T) -> Self {
+                        let mut position = 0;
+                        let mut next = || {
+                            position += 1;
+                            input(position - 1)
+                        };
+                        Self { $first: next() $(, $parameter: next())* }
+                    }
+                }
+            )*
+        }
+
+        // Each parameter's name serves as the name of its type too.
+        #[allow(non_camel_case_types, clippy::too_many_arguments, clippy::wrong_self_convention)]
+        pub trait Methods: $crate::ops::Emit {
+            $(
+                $(#[$doc])*
+                fn $name<$($parameter),*>(self $(, $parameter: $parameter)*) -> Self
+                where
+                    $(Self: $crate::ops::Accepts<$parameter>,)*
+                {
+                    self.emit($family::$variant.into(), &[$($crate::ops::Accepts::<$parameter>::accept(self, $parameter)),*])
+                }
+            )*
+        }
+
+        impl<T: $crate::ops::Emit> Methods for T {}
     };
 }
 
@@ -70,6 +130,22 @@ macro_rules! family {
 macro_rules! families {
     ($($variant:ident($module:ident::$family:ident),)*) => {
         $(pub use $module::$family;)*
+
+        /// A struct for each primitive, which names its inputs: `let dense::Linear { x, weight, .. } = ...`.
+        pub mod arguments {
+            $(pub use super::$module::arguments as $module;)*
+        }
+
+        /// A trait for each family, with a method for each primitive under its saved name: `x.unsqueeze(0)`.
+        pub mod methods {
+            $(pub use super::$module::Methods as $variant;)*
+        }
+
+        $(impl $family {
+            pub const fn primitive(self) -> Primitive {
+                Primitive::$variant(self)
+            }
+        })*
 
         /// An op with no attributes: it takes a fixed list of arguments and has one result.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -29,7 +29,7 @@ mod tensor;
 mod text;
 mod view;
 
-pub use family::{Effect, Signature};
+pub use family::{Accepts, Arguments, Effect, Emit, Signature};
 pub use op::Op;
 
 families! {

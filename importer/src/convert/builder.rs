@@ -5,7 +5,7 @@ use std::cell::Cell;
 use unjit_graph::ops::{ScalarOp, TensorOp};
 use unjit_graph::{Literal, Type};
 
-use super::emitter::{Emitter, Operand, Operands, Var};
+use super::emitter::{Emitter, IntoVar, IntoVars, Var};
 use crate::operators::{BUILT_IN, Lookup, Table, Variant};
 use crate::schema::{Argument, Schema, catalog};
 
@@ -107,7 +107,7 @@ impl<'e> Builder<'e> {
     }
 
     /// The argument with this name, or `absent` in an overload that has none.
-    pub fn arg_or(&self, name: &str, absent: impl Operand) -> Var<'_> {
+    pub fn arg_or(&self, name: &str, absent: impl IntoVar) -> Var<'_> {
         self.try_arg(name).unwrap_or_else(|| self.constant(absent))
     }
 
@@ -117,7 +117,7 @@ impl<'e> Builder<'e> {
         *argument
     }
 
-    pub fn at_or(&self, index: usize, absent: impl Operand) -> Var<'_> {
+    pub fn at_or(&self, index: usize, absent: impl IntoVar) -> Var<'_> {
         if index < self.arguments.len() { self.at(index) } else { self.constant(absent) }
     }
 
@@ -134,7 +134,7 @@ impl<'e> Builder<'e> {
     }
 
     /// Calls an overload by name, with defaults for the arguments left out: `b.call("sum.dim_IntList", (x, [0]))`.
-    pub fn call(&self, overload: &str, arguments: impl Operands) -> Var<'_> {
+    pub fn call(&self, overload: &str, arguments: impl IntoVars) -> Var<'_> {
         let full_name = if overload.contains("::") { overload.to_owned() } else { format!("aten::{overload}") };
         let Some(schema) = catalog::find(&full_name) else {
             return self.refuse(format!("{full_name}, a missing overload"));
@@ -143,11 +143,11 @@ impl<'e> Builder<'e> {
     }
 
     /// As [`call`](Self::call), past the custom rows, so that one of those can use the operator that it replaces.
-    pub fn call_built_in(&self, schema: &'static Schema, arguments: impl Operands) -> Var<'_> {
+    pub fn call_built_in(&self, schema: &'static Schema, arguments: impl IntoVars) -> Var<'_> {
         self.call_in(&BUILT_IN, schema, arguments)
     }
 
-    fn call_in<'b>(&'b self, table: &'b Table, schema: &'b Schema, arguments: impl Operands) -> Var<'b> {
+    fn call_in<'b>(&'b self, table: &'b Table, schema: &'b Schema, arguments: impl IntoVars) -> Var<'b> {
         let mut given: Vec<_> = arguments.into_ids(self).into_iter().map(|id| self.var(id)).collect();
         given.extend(schema.arguments.iter().skip(given.len()).map_while(|argument| default_of(self, argument)));
         let result = convert_operator(self, table, schema, &given);

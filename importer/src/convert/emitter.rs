@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
-use unjit_graph::ops::{ContainerOp, ElementwiseOp, ScalarOp};
+use unjit_graph::ops::{Accepts, ContainerOp, ElementwiseOp, Emit, ScalarOp};
 use unjit_graph::{Block, DType, Float, Graph, Literal, Node, Op, Primitive, SourceId, Type, ValueId};
 
 /// Its methods take `&self`, so that calls can nest as expressions do.
@@ -16,6 +16,8 @@ pub struct Emitter {
 }
 
 /// A value of the graph being built. `+ - * /` and `-` on it are the elementwise ops, so one side must be a tensor.
+///
+/// The traits in [`unjit_graph::ops::methods`] give it a method for each primitive: `x.unsqueeze(0).relu()`.
 #[derive(Clone, Copy)]
 pub struct Var<'e> {
     emitter: &'e Emitter,
@@ -23,12 +25,12 @@ pub struct Var<'e> {
 }
 
 /// A [`Var`], or a Rust constant: `()` is None, an array is a list.
-pub trait Operand {
+pub trait IntoVar {
     fn into_id(self, emitter: &Emitter) -> ValueId;
 }
 
 /// A tuple of operands, one alone, or a slice or `Vec` of vars.
-pub trait Operands {
+pub trait IntoVars {
     fn into_ids(self, emitter: &Emitter) -> Vec<ValueId>;
 }
 
@@ -54,14 +56,14 @@ impl Emitter {
         (0..count).map(|_| self.graph.borrow_mut().new_value()).collect()
     }
 
-    pub(crate) fn node(&self, op: Op, inputs: impl Operands, outputs: usize, blocks: Vec<Block>) -> Vec<Var<'_>> {
+    pub(crate) fn node(&self, op: Op, inputs: impl IntoVars, outputs: usize, blocks: Vec<Block>) -> Vec<Var<'_>> {
         let (inputs, outputs) = (inputs.into_ids(self), self.new_values(outputs));
         let vars = outputs.iter().map(|&id| self.var(id)).collect();
         self.graph.borrow_mut().body.nodes.push(Node { op, inputs, outputs, blocks, source: self.source.get() });
         vars
     }
 
-    pub(crate) fn single(&self, op: Op, inputs: impl Operands) -> Var<'_> {
+    pub(crate) fn single(&self, op: Op, inputs: impl IntoVars) -> Var<'_> {
         self.node(op, inputs, 1, Vec::new())[0]
     }
 
@@ -75,20 +77,20 @@ impl Emitter {
         Block { parameters, nodes, results }
     }
 
-    pub fn constant(&self, value: impl Operand) -> Var<'_> {
+    pub fn constant(&self, value: impl IntoVar) -> Var<'_> {
         self.var(value.into_id(self))
     }
 
     /// Emits a primitive: `b.op(ViewOp::Transpose, (x, 0, -1))`.
-    pub fn op(&self, op: impl Into<Primitive>, inputs: impl Operands) -> Var<'_> {
+    pub fn op(&self, op: impl Into<Primitive>, inputs: impl IntoVars) -> Var<'_> {
         self.single(Op::Primitive(op.into()), inputs)
     }
 
-    pub fn tuple(&self, items: impl Operands) -> Var<'_> {
+    pub fn tuple(&self, items: impl IntoVars) -> Var<'_> {
         self.single(Op::MakeTuple, items)
     }
 
-    pub fn list(&self, items: impl Operands) -> Var<'_> {
+    pub fn list(&self, items: impl IntoVars) -> Var<'_> {
         self.single(Op::MakeList, items)
     }
 
@@ -149,7 +151,7 @@ impl<'e> Var<'e> {
     }
 
     /// Emits a primitive with this as its first input: `x.op(ViewOp::Unsqueeze, 0)`.
-    pub fn op(self, op: impl Into<Primitive>, rest: impl Operands) -> Self {
+    pub fn op(self, op: impl Into<Primitive>, rest: impl IntoVars) -> Self {
         let rest = rest.into_ids(self.emitter).into_iter().map(|id| self.emitter.var(id));
         self.emitter.op(op, std::iter::once(self).chain(rest).collect::<Vec<_>>())
     }
@@ -160,7 +162,7 @@ impl<'e> Var<'e> {
     }
 
     /// An item of a list or a tuple.
-    pub fn item(self, index: impl Operand) -> Self {
+    pub fn item(self, index: impl IntoVar) -> Self {
         self.emitter.op(ContainerOp::GetItem, (self, index))
     }
 
@@ -170,7 +172,7 @@ impl<'e> Var<'e> {
     }
 
     /// Python's `==` on plain values.
-    pub fn equals(self, other: impl Operand) -> Self {
+    pub fn equals(self, other: impl IntoVar) -> Self {
         self.emitter.op(ScalarOp::Equal, (self, other))
     }
 
@@ -199,9 +201,21 @@ impl<'e> Var<'e> {
     }
 }
 
+impl Emit for Var<'_> {
+    fn emit(self, op: Primitive, rest: &[Self]) -> Self {
+        self.op(op, rest)
+    }
+}
+
+impl<T: IntoVar> Accepts<T> for Var<'_> {
+    fn accept(self, input: T) -> Self {
+        self.emitter.constant(input)
+    }
+}
+
 macro_rules! arithmetic {
     ($($trait:ident $method:ident),*) => {$(
-        impl<'e, T: Operand> std::ops::$trait<T> for Var<'e> {
+        impl<'e, T: IntoVar> std::ops::$trait<T> for Var<'e> {
             type Output = Var<'e>;
 
             fn $method(self, other: T) -> Var<'e> {
@@ -221,13 +235,13 @@ impl std::ops::Neg for Var<'_> {
     }
 }
 
-impl Operand for Var<'_> {
+impl IntoVar for Var<'_> {
     fn into_id(self, _: &Emitter) -> ValueId {
         self.id
     }
 }
 
-impl Operand for Literal {
+impl IntoVar for Literal {
     fn into_id(self, emitter: &Emitter) -> ValueId {
         let var = emitter.single(Op::Constant(self.clone()), Vec::new());
         let ty = match &self {
@@ -246,7 +260,7 @@ impl Operand for Literal {
 
 macro_rules! constants {
     ($($name:tt: $type:ty => $literal:expr,)*) => {$(
-        impl Operand for $type {
+        impl IntoVar for $type {
             fn into_id(self, emitter: &Emitter) -> ValueId {
                 let literal = |$name: $type| $literal;
                 literal(self).into_id(emitter)
@@ -264,25 +278,25 @@ constants! {
     dtype: DType => Literal::Int(dtype.code()),
 }
 
-impl<T: Operand, const N: usize> Operand for [T; N] {
+impl<T: IntoVar, const N: usize> IntoVar for [T; N] {
     fn into_id(self, emitter: &Emitter) -> ValueId {
         emitter.list(self.map(|item| emitter.constant(item)).to_vec()).id
     }
 }
 
-impl<T: Operand> Operands for T {
+impl<T: IntoVar> IntoVars for T {
     fn into_ids(self, emitter: &Emitter) -> Vec<ValueId> {
         vec![self.into_id(emitter)]
     }
 }
 
-impl Operands for &[Var<'_>] {
+impl IntoVars for &[Var<'_>] {
     fn into_ids(self, _: &Emitter) -> Vec<ValueId> {
         self.iter().map(|var| var.id).collect()
     }
 }
 
-impl Operands for Vec<Var<'_>> {
+impl IntoVars for Vec<Var<'_>> {
     fn into_ids(self, emitter: &Emitter) -> Vec<ValueId> {
         self[..].into_ids(emitter)
     }
@@ -294,7 +308,7 @@ macro_rules! tuples {
         tuples!([$($done)* $next $index] $($rest)*);
     };
     ([$($done:ident $at:tt)*]) => {
-        impl<$($done: Operand),*> Operands for ($($done,)*) {
+        impl<$($done: IntoVar),*> IntoVars for ($($done,)*) {
             fn into_ids(self, emitter: &Emitter) -> Vec<ValueId> {
                 vec![$(self.$at.into_id(emitter)),*]
             }

@@ -16,7 +16,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use builder::Builder;
-pub use emitter::{Emitter, Operand, Operands, Var};
+pub use emitter::{Emitter, IntoVar, IntoVars, Var};
 use indexmap::IndexMap;
 use shared::Shared;
 pub use standalone::standalone;

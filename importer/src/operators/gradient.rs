@@ -4,9 +4,9 @@ use unjit_graph::Type;
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
-use crate::convert::{Builder, Operand, Var};
+use crate::convert::{Builder, IntoVar, Var};
 
-fn part<'b>(x: Var<'b>, start: impl Operand, end: impl Operand) -> Var<'b> {
+fn part<'b>(x: Var<'b>, start: impl IntoVar, end: impl IntoVar) -> Var<'b> {
     x.op(ViewOp::Slice, (-1, start, end, 1))
 }
 

@@ -6,10 +6,10 @@ use unjit_graph::{DType, Type};
 
 use super::Table;
 use super::arranging::flat;
-use crate::convert::{Builder, Operand, Var};
+use crate::convert::{Builder, IntoVar, Var};
 
 /// The sum of `weights`, a vector or a number, at each of `length` indices.
-fn tally<'b>(b: &'b Builder, indices: Var<'b>, length: Var<'b>, weights: impl Operand, dtype: Var<'b>) -> Var<'b> {
+fn tally<'b>(b: &'b Builder, indices: Var<'b>, length: Var<'b>, weights: impl IntoVar, dtype: Var<'b>) -> Var<'b> {
     let zeros = b.op(FactoryOp::Full, ([length], 0, dtype, ()));
     zeros.op(IndexOp::Scatter, (0, indices.op(ViewOp::To, DType::I64), weights, "sum", true))
 }

@@ -6,7 +6,7 @@ use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, IndexOp, ScalarOp,
 use super::Table;
 use super::arranging::{flat, sizes};
 use super::factories::count_to;
-use crate::convert::{Builder, Operands, Var};
+use crate::convert::{Builder, IntoVars, Var};
 
 /// `x` broadcast against `other` in every dimension but `dim`.
 fn spread<'b>(x: Var<'b>, other: Var<'b>, dim: Var<'b>) -> Var<'b> {
@@ -16,7 +16,7 @@ fn spread<'b>(x: Var<'b>, other: Var<'b>, dim: Var<'b>) -> Var<'b> {
 }
 
 /// Stores with the first op, or with the second if the operator works in place.
-fn store<'b>(b: &'b Builder, [pure, in_place]: [IndexOp; 2], arguments: impl Operands) -> Var<'b> {
+fn store<'b>(b: &'b Builder, [pure, in_place]: [IndexOp; 2], arguments: impl IntoVars) -> Var<'b> {
     if !b.schema.name.ends_with('_') {
         return b.at(0).op(pure, arguments);
     }

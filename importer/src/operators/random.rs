@@ -6,10 +6,10 @@ use unjit_graph::{DType, Type};
 use super::Table;
 use super::arranging::sizes;
 use super::factories::dtype_or;
-use crate::convert::{Builder, Operand, Var};
+use crate::convert::{Builder, IntoVar, Var};
 use crate::schema::Schema;
 
-fn draw<'b>(b: &'b Builder, like: Var<'b>, distribution: &str, first: impl Operand, second: impl Operand) -> Var<'b> {
+fn draw<'b>(b: &'b Builder, like: Var<'b>, distribution: &str, first: impl IntoVar, second: impl IntoVar) -> Var<'b> {
     if let Some(generator) = b.try_arg("generator") {
         b.when(generator.is_none(), || b.constant(()), || b.refuse("a torch.Generator; seed the model instead"));
     }

@@ -6,14 +6,14 @@ use unjit_graph::ops::{ContainerOp, ElementwiseOp, FactoryOp, IndexOp, ReduceOp,
 
 use super::Table;
 use super::arranging::{flat, sizes};
-use crate::convert::{Builder, Operand, Var};
+use crate::convert::{Builder, IntoVar, Var};
 
-fn sorted<'b>(x: Var<'b>, dim: impl Operand) -> [Var<'b>; 2] {
+fn sorted<'b>(x: Var<'b>, dim: impl IntoVar) -> [Var<'b>; 2] {
     x.op(SortOp::Sort, (dim, false, ())).unpack()
 }
 
 /// How many elements along `dim` are not NaN, with that dimension kept.
-fn count_numbers<'b>(x: Var<'b>, dim: impl Operand) -> Var<'b> {
+fn count_numbers<'b>(x: Var<'b>, dim: impl IntoVar) -> Var<'b> {
     x.op(Equal, x).op(ReduceOp::Sum, (dim, true, ()))
 }
 

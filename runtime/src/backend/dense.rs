@@ -1,16 +1,5 @@
-use unjit_cpu::window::Window;
-
-use crate::{Dims, Result, Tensor};
-
-/// The checked sizes of one convolution.
-pub(crate) struct ConvShape {
-    /// For a transposed convolution, that of the one which it transposes.
-    pub window: Window,
-    pub transposed: bool,
-    pub groups: usize,
-    /// Those of the result, with its batch dimension.
-    pub sizes: Dims,
-}
+use crate::backend::ConvShape;
+use crate::{Result, Tensor};
 
 /// The tensors of a call share a dtype, which is not bool, and may have any strides.
 pub(crate) trait DenseKernels {

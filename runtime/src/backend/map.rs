@@ -1,5 +1,12 @@
-use crate::map::{Compiled, Operand, Shape};
+use super::Prepared;
+use crate::expr::{Operand, Program, Shape};
 use crate::{Result, Tensor};
+
+/// A program, and what each back end has made of it.
+pub(crate) struct Compiled {
+    pub program: Program,
+    pub prepared: Prepared,
+}
 
 pub(crate) trait MapKernels {
     /// A new tensor of this shape, to which the operands broadcast. They have the types that the program was made for.

@@ -1,22 +1,42 @@
-//! The kernels that a device provides, a trait for each family. Ops check their arguments before they call one.
+//! What a device provides: a trait of kernels for each family of ops, and kernels for the [regions](Region) that it chooses.
+//!
+//! Ops check their arguments before they call a family's kernel. A region's kernel checks its own.
 
 mod attention;
+mod context;
+mod convolution;
 mod copy;
+mod copying;
 mod dense;
 mod detect;
 mod index;
+mod layer;
 mod linalg;
 mod map;
+mod network;
 mod norm;
-mod placement;
 mod pool;
+mod prepared;
 mod quantized;
+mod queue;
 mod random;
 mod reduce;
+mod region;
 mod resample;
 mod rnn;
 mod sort;
 mod spectral;
+mod spectrogram;
+mod weights;
+
+pub(crate) use context::Work;
+pub use context::{Context, Limits};
+pub(crate) use convolution::{ConvSettings, ConvShape, per_axis};
+pub(crate) use layer::{Activation, Layer, Product};
+pub(crate) use network::{CellWeights, LayerWork, Network, batch_sizes_of, descending_counts, split_state};
+pub(crate) use prepared::Prepared;
+pub(crate) use spectrogram::{Level, Order, Spectrogram, SpectrogramKernel, WindowedClips, filter_spans};
+pub(crate) use weights::WeightCache;
 
 macro_rules! backend {
     ($($module:ident::$kernels:ident,)*) => {
@@ -36,7 +56,8 @@ backend! {
     index::IndexKernels,
     linalg::LinalgKernels,
     map::MapKernels,
-    placement::Placement,
+    queue::Queue,
+    region::RegionKernels,
     pool::PoolKernels,
     norm::NormKernels,
     quantized::QuantizedKernels,

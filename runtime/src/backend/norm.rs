@@ -1,4 +1,4 @@
-use unjit_cpu::softmax::Softmax;
+use unjit_kernels::softmax::Softmax;
 
 use crate::{Result, Tensor};
 

@@ -1,4 +1,4 @@
-use unjit_cpu::pooling::{Pooling, Reduction};
+use unjit_kernels::pooling::{Pooling, Reduction};
 
 use crate::{Result, Tensor};
 

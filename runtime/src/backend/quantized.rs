@@ -1,9 +1,7 @@
-use std::sync::OnceLock;
+use unjit_kernels::pooling::Pooling;
+use unjit_kernels::quantized::{self, Affine, Blend, Geometry};
 
-use unjit_cpu::pooling::Pooling;
-use unjit_cpu::quantized::{self, Affine, Blend, Convolution, Geometry};
-
-use crate::cuda::CenteredFilters;
+use super::Prepared;
 use crate::{Result, Tensor};
 
 /// A quantized layer's weights, and what each back end has made of them at its first use.
@@ -15,8 +13,7 @@ pub(crate) struct ByteFilters {
     pub scales: Vec<f32>,
     pub zero_points: Vec<i8>,
     pub bias: Vec<f32>,
-    pub host: OnceLock<Convolution>,
-    pub cuda: OnceLock<CenteredFilters>,
+    pub prepared: Prepared,
 }
 
 /// What a quantized convolution or linear layer gives: bytes, which a ReLU may hold at the zero point, or floats.

@@ -1,4 +1,4 @@
-use unjit_cpu::rnn::Cell;
+use unjit_kernels::rnn::Cell;
 
 use crate::{Result, Tensor};
 

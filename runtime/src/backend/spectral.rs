@@ -1,5 +1,6 @@
-use unjit_cpu::fft::{Padding, Transform};
+use unjit_kernels::fft::{Padding, Transform};
 
+use crate::backend::WindowedClips;
 use crate::{Result, Tensor};
 
 /// How clips are cut into frames.
@@ -29,7 +30,7 @@ pub(crate) trait SpectralKernels {
     fn tiles_frames_of(&self, len: usize) -> bool;
 
     /// From float32 `[clips, samples]` to `[clips, frames, len / 2 + 1]`, with no frames in memory.
-    fn stft(&self, clips: &Tensor, window: &Tensor, framing: Framing, scale: f64) -> Result<Tensor>;
+    fn stft(&self, input: &WindowedClips) -> Result<Tensor>;
 
     /// The reverse, to `[clips, samples]`. None if the squared windows sum to almost nothing at some sample.
     fn istft(

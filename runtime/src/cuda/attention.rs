@@ -1,7 +1,7 @@
 //! Attention.
 
-use unjit_cpu::softmax::Softmax;
 use unjit_graph::DType;
+use unjit_kernels::softmax::Softmax;
 
 use super::Cuda;
 use super::dense::{FEW, SMALL_TILE, TILE};

@@ -6,7 +6,7 @@ use super::Cuda;
 use super::launch::{Out, fits, items, tasks};
 use super::source::Source;
 use crate::backend::CopyKernels;
-use crate::host::walk::Walk;
+use crate::tensor::Walk;
 use crate::{Dims, MemoryFormat, Result, Tensor, memory_order};
 
 pub(super) static COPY: Source = Source {

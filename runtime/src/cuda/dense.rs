@@ -1,6 +1,6 @@
 //! Matrix products, and convolutions that are not quantized.
 
-use unjit_cuda::{Gemm, Matrices};
+use unjit_driver::{Gemm, Matrices};
 use unjit_graph::DType;
 
 use super::Cuda;
@@ -9,9 +9,8 @@ use super::launch::{Out, Words, fits, tasks};
 use super::source::Source;
 use super::teams::{TEAMS, Teams};
 use crate::backend::{ConvShape, CopyKernels, DenseKernels};
-use crate::host::dense::summed_as;
-use crate::host::walk::Walk;
-use crate::{Dims, Result, Tensor, channels_last_strides, contiguous_strides};
+use crate::tensor::Walk;
+use crate::{Dims, Result, Tensor, channels_last_strides, contiguous_strides, summed_as};
 
 pub(super) const TILE: &str = include_str!("kernels/tile.cu");
 

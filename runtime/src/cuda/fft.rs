@@ -3,9 +3,9 @@
 use std::f64::consts::TAU;
 
 use num_complex::Complex64;
-use unjit_cpu::fft::Transform;
-use unjit_cuda::Grid;
+use unjit_driver::Grid;
 use unjit_graph::DType;
+use unjit_kernels::fft::Transform;
 
 use super::launch::{Out, items, tasks};
 use super::source::Source;

@@ -3,12 +3,12 @@
 use smallvec::smallvec;
 use unjit_graph::DType;
 
+use super::Cuda;
 use super::copy::{COPY, copy_variant};
 use super::launch::{MOST_AXES, Out, fits, items};
 use super::source::Source;
-use super::{Cuda, faults};
 use crate::backend::{Combine, CopyKernels, IndexKernels, Indices, ReduceKernels, Scan, Selection, SortKernels};
-use crate::host::walk::Walk;
+use crate::tensor::{Walk, faults};
 use crate::{Dims, Result, Tensor, contiguous_strides, memory_order};
 
 const RUNS: &str = include_str!("kernels/runs.cu");

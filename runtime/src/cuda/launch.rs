@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use smallvec::SmallVec;
-use unjit_cuda::{Arguments, Blas, Device, Gemm, Grid, Kernel};
+use unjit_driver::{Arguments, Blas, Device, Gemm, Grid, Kernel};
 use unjit_graph::DType;
 
 use super::Cuda;
-use crate::host::walk::Walk;
+use crate::tensor::Walk;
 use crate::{Dims, Error, Result, Tensor, contiguous_strides};
 
 /// The threads of a block.

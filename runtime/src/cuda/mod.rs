@@ -8,7 +8,6 @@ mod copy;
 mod coverage;
 mod dense;
 mod detect;
-pub(crate) mod faults;
 mod fft;
 mod index;
 mod launch;
@@ -30,36 +29,40 @@ mod tables;
 mod teams;
 
 pub(crate) use coverage::runs_on_host;
-pub use map::MapOnDevices;
-pub(crate) use quantized::CenteredFilters;
 pub use source::kernel_sources;
-pub(crate) use spectrogram::SpectrogramKernel;
-use unjit_cpu::Threads;
-use unjit_cuda::Device;
+use unjit_driver::Device;
 use unjit_graph::DType;
+use unjit_kernels::Threads;
 
-use crate::backend::Placement;
-use crate::host::Host;
-use crate::{Error, Result};
+use crate::backend::{Kernel, Queue, Region, RegionKernels, Spectrogram, SpectrogramKernel, WeightCache};
+use crate::cpu::Cpu;
+use crate::{Context, Error, Result};
 
+#[derive(Clone, Copy)]
 pub(crate) struct Cuda {
     device: &'static Device,
-    host: Host,
+    host: Cpu,
 }
 
 impl Cuda {
     pub fn new(device: &'static Device, threads: Threads) -> Cuda {
-        Cuda { device, host: Host { threads } }
+        Cuda { device, host: Cpu { threads } }
     }
+}
 
-    pub fn wait(&self) -> Result<()> {
+impl Queue for Cuda {
+    fn wait(&self) -> Result<()> {
         self.device.wait().map_err(Error::of_device)
     }
 }
 
-impl Placement for Cuda {
-    fn cuda(&self) -> Option<&Cuda> {
-        Some(self)
+impl RegionKernels for Cuda {
+    fn prepare(&self, _: &Context, _: &Region, _: &WeightCache) -> Result<Option<Box<dyn Kernel>>> {
+        Ok(None)
+    }
+
+    fn prepare_spectrogram(&self, _: &Context, region: &Spectrogram) -> Result<Option<Box<dyn SpectrogramKernel>>> {
+        spectrogram::prepare(*self, region)
     }
 }
 

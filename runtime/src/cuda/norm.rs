@@ -1,13 +1,13 @@
 //! Softmax and the norms.
 
-use unjit_cpu::softmax::Softmax;
+use unjit_kernels::softmax::Softmax;
 
 use super::Cuda;
 use super::launch::Out;
 use super::source::Source;
 use super::teams::{TEAMS, Teams};
 use crate::backend::{Affine, NormKernels};
-use crate::host::walk::Walk;
+use crate::tensor::Walk;
 use crate::{Result, Tensor};
 
 pub(super) static NORM: Source =

@@ -1,14 +1,13 @@
 //! Pooling. A result is channels-last if its image is.
 
-use unjit_cpu::pooling::{Pooling, Reduction, Span};
 use unjit_graph::DType;
+use unjit_kernels::pooling::{Pooling, Reduction, Span};
 
 use super::Cuda;
 use super::launch::{Out, items};
 use super::source::Source;
 use crate::backend::{self, PoolKernels, ReduceKernels};
-use crate::ops::arrange::strides_for;
-use crate::{Dims, Result, Tensor};
+use crate::{Dims, Result, Tensor, strides_for};
 
 pub(super) static POOL: Source =
     Source { name: "pool", files: &[include_str!("kernels/pool.cu")], variants: &["T=float", "T=double", "T=i64"] };

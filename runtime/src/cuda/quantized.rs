@@ -1,8 +1,8 @@
 //! Quantized tensors.
 
-use unjit_cpu::pooling::Pooling;
-use unjit_cpu::quantized::{self, Affine, Blend};
 use unjit_graph::DType;
+use unjit_kernels::pooling::Pooling;
+use unjit_kernels::quantized::{self, Affine, Blend};
 
 use super::Cuda;
 use super::convolution::{self, Convolution, three_axes};
@@ -27,7 +27,7 @@ pub(super) static QUANTIZED_CONVOLUTION: Source = Source {
 };
 
 /// A layer's filters as the kernels take them. They go to the device at their first use.
-pub(crate) struct CenteredFilters {
+struct CenteredFilters {
     /// Channels-last int16, less the zero points.
     weights: Tensor,
     scales: Tensor,
@@ -125,10 +125,7 @@ impl QuantizedKernels for Cuda {
         to: Requantization,
     ) -> Result<Tensor> {
         let result = self.channels_last_output(if to.affine.is_some() { DType::U8 } else { DType::F32 }, sizes)?;
-        let CenteredFilters { weights, scales, bias } = match filters.cuda.get() {
-            Some(centered) => centered,
-            None => self.center(filters).map(|centered| filters.cuda.get_or_init(|| centered))?,
-        };
+        let CenteredFilters { weights, scales, bias } = filters.prepared.get_or_make(|| self.center(filters))?;
         let geometry = &filters.geometry;
         let axes = geometry.axes.map(|axis| [axis.kernel, axis.stride, axis.dilation, axis.padding]);
         let Some(convolution) = Convolution::new(x.0, weights, &result, axes, geometry.groups, geometry.transposed)

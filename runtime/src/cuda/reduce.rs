@@ -7,7 +7,7 @@ use super::launch::{Out, fits};
 use super::source::Source;
 use super::teams::{TEAMS, Teams};
 use crate::backend::{Extreme, ReduceKernels, Reduction, Scan};
-use crate::host::walk::Walk;
+use crate::tensor::Walk;
 use crate::{Dims, Result, Tensor, contiguous_strides, memory_order};
 
 pub(super) static REDUCE: Source = Source {

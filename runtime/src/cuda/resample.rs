@@ -4,8 +4,7 @@ use super::launch::{Out, items};
 use super::source::Source;
 use super::{Cuda, real_variant};
 use crate::backend::{ResampleKernels, Sampling};
-use crate::ops::arrange::{resized, strides_for};
-use crate::{Dims, Result, Tensor};
+use crate::{Dims, Result, Tensor, resized, strides_for};
 
 pub(super) static RESAMPLE: Source = Source {
     name: "resample",

@@ -1,6 +1,6 @@
 //! Recurrent cells.
 
-use unjit_cpu::rnn::Cell;
+use unjit_kernels::rnn::Cell;
 
 use super::Cuda;
 use super::launch::{Out, items};

@@ -1,6 +1,6 @@
 //! Running totals and extremes.
 
-use unjit_cuda::Kernel;
+use unjit_driver::Kernel;
 use unjit_graph::DType;
 
 use super::Cuda;

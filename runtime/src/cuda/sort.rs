@@ -6,8 +6,7 @@ use super::Cuda;
 use super::launch::{Out, items, tasks};
 use super::source::Source;
 use crate::backend::SortKernels;
-use crate::ops::arrange::resized;
-use crate::{Result, Tensor};
+use crate::{Result, Tensor, resized};
 
 pub(super) static SORT: Source =
     Source { name: "sort", files: &[include_str!("kernels/sort.cu")], variants: &["T=float", "T=double", "T=i64"] };

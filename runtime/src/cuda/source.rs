@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use unjit_cuda::{Kernel, Module};
+use unjit_driver::{Kernel, Module};
 
 use super::Cuda;
 use crate::{Error, Result};

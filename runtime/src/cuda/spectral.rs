@@ -1,13 +1,14 @@
 //! Short-time Fourier transforms.
 
-use unjit_cpu::fft::{Padding, SMALLEST_OVERLAP, Transform};
 use unjit_graph::DType;
+use unjit_kernels::fft::{Padding, SMALLEST_OVERLAP, Transform};
 
 use super::fft::{FRAMING, ROWS, STOCKHAM, TILE, Tiling};
 use super::launch::{Out, items, tasks};
 use super::source::Source;
-use super::{Cuda, faults, real_variant};
-use crate::backend::{Framing, SpectralKernels};
+use super::{Cuda, real_variant};
+use crate::backend::{Framing, SpectralKernels, WindowedClips};
+use crate::tensor::faults;
 use crate::{Result, Tensor};
 
 pub(super) static FRAMES: Source = Source {
@@ -60,7 +61,7 @@ impl SpectralKernels for Cuda {
         Tiling::new(len, true, DType::F32).is_some()
     }
 
-    fn stft(&self, clips: &Tensor, window: &Tensor, framing: Framing, scale: f64) -> Result<Tensor> {
+    fn stft(&self, &WindowedClips { ref clips, ref window, framing, scale }: &WindowedClips) -> Result<Tensor> {
         let out = self.output(DType::C64, &[clips.size(0)?, framing.count, framing.len / 2 + 1])?;
         let (tiling, roots) = (tiling_of(framing)?, self.roots(framing.len, DType::F32)?);
         let (frames, framing) = (clips.size(0)? * framing.count, framing_of(framing, clips.size(1)?));

@@ -1,21 +1,22 @@
 //! The fused spectrogram, whose kernel is generated with a model's own elementwise stages in it.
 
-use unjit_cpu::fft::{Level, Order};
-use unjit_cuda::Kernel;
+use unjit_driver::Kernel;
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
+use unjit_kernels::fft::{Level, Order};
 
 use super::fft::{FRAMING, STOCKHAM, TILE};
 use super::launch::Out;
 use super::source::complete;
 use super::spectral::{framing_of, tiling_of};
 use super::{Cuda, map};
-use crate::backend::Framing;
-use crate::map::Map;
-use crate::{Result, Tensor};
+use crate::backend::{Spectrogram, SpectrogramKernel, WindowedClips, filter_spans};
+use crate::expr::Expression;
+use crate::{Context, Result, Tensor};
 
 /// What follows the transform, ready on one device.
-pub(crate) struct SpectrogramKernel {
+struct GeneratedSpectrogram {
+    cuda: Cuda,
     kernel: Kernel,
     level: Level,
     /// A matrix with a row for each filter, and the bins between which each row is not zero.
@@ -23,62 +24,41 @@ pub(crate) struct SpectrogramKernel {
 }
 
 /// None if a map needs the host.
-fn source(maps: [Option<&Map>; 2]) -> Option<String> {
+fn source(maps: [Option<&Expression>; 2]) -> Option<String> {
     let functions = map::float_functions(["map_level", "map_band"].into_iter().zip(maps))?;
     let kernel = include_str!("kernels/spectrogram.cu");
     Some(complete(&["#define Real float\n", &functions, STOCKHAM, FRAMING, TILE, kernel].concat()))
 }
 
 pub(super) fn sample_source() -> Option<(String, String)> {
-    let maps = [ElementwiseOp::Sqrt, ElementwiseOp::Log10].map(|op| Some(Map::single(op)));
-    Some(("spectrogram".to_owned(), source(maps)?))
+    let maps = [ElementwiseOp::Sqrt, ElementwiseOp::Log10].map(Expression::single);
+    Some(("spectrogram".to_owned(), source(maps.each_ref().map(Some))?))
 }
 
-fn spans_of(matrix: &Tensor) -> Result<Vec<usize>> {
-    let (weights, bins, strides) = (matrix.elements::<f32>()?, matrix.size(1)?, matrix.strides());
-    let span = |filter: usize| {
-        let used = |bin: &usize| weights[filter * strides[0] + bin * strides[1]] != 0.0;
-        // A row of zeros still reads one bin, so that a frame of NaN gives NaN as the full product does.
-        [(0..bins).find(used).unwrap_or(0), (0..bins).rfind(used).unwrap_or(0) + 1]
+pub(super) fn prepare(cuda: Cuda, region: &Spectrogram) -> Result<Option<Box<dyn SpectrogramKernel>>> {
+    let Some(source) = source([region.map_levels.as_ref(), region.map_bands.as_ref()]) else { return Ok(None) };
+    let with_spans = |matrix: &Tensor| {
+        let spans: Vec<_> = filter_spans(matrix)?.into_iter().flat_map(|span| [span.start, span.end]).collect();
+        cuda.table_of(&spans).map(|spans| (matrix.clone(), spans))
     };
-    Ok((0..matrix.size(0)?).flat_map(span).collect())
+    let filters = region.filters.as_ref().map(with_spans).transpose()?;
+    let kernel = cuda.generated_kernel(&source, "spectrogram")?;
+    Ok(Some(Box::new(GeneratedSpectrogram { cuda, kernel, level: region.level, filters })))
 }
 
-impl Cuda {
-    /// `maps` come before and after the filters, whose `matrix` is a constant.
-    pub(crate) fn spectrogram_kernel(
-        &self,
-        level: Level,
-        maps: [Option<&Map>; 2],
-        matrix: Option<&Tensor>,
-    ) -> Result<SpectrogramKernel> {
-        let Some(source) = source(maps) else { unsupported!("this spectrogram as one kernel on CUDA") };
-        let filters = matrix.map(|matrix| self.table_of(&spans_of(matrix)?).map(|spans| (matrix.clone(), spans)));
-        Ok(SpectrogramKernel {
-            kernel: self.generated_kernel(&source, "spectrogram")?,
-            level,
-            filters: filters.transpose()?,
-        })
-    }
-
-    /// From `[clips, samples]` to `[clips, elements]`.
-    pub(crate) fn spectrogram(
-        &self,
-        SpectrogramKernel { kernel, level, filters }: &SpectrogramKernel,
-        (clips, window): &(Tensor, Tensor),
-        framing: Framing,
-        scale: f64,
-        order: Order,
-    ) -> Result<Tensor> {
+impl SpectrogramKernel for GeneratedSpectrogram {
+    fn levels(&self, _: &Context, input: &WindowedClips, order: Order) -> Result<Tensor> {
+        let Self { cuda, kernel, level, filters } = self;
+        let &WindowedClips { ref clips, ref window, framing, scale } = input;
         let (matrix, spans) = filters.as_ref().map(|(matrix, spans)| (matrix, spans)).unzip();
         let height = matrix.map_or(framing.len / 2 + 1, |matrix| matrix.sizes()[0]);
         let strides = matrix.map_or([0; 2], |matrix| [matrix.strides()[0], matrix.strides()[1]]);
-        let out = self.output(DType::F32, &[clips.size(0)?, crate::checked_numel(&[framing.count, height])?])?;
-        let (tiling, roots) = (tiling_of(framing)?, self.roots(framing.len, DType::F32)?);
+        let out = cuda.output(DType::F32, &[clips.size(0)?, crate::checked_numel(&[framing.count, height])?])?;
+        let (tiling, roots) = (tiling_of(framing)?, cuda.roots(framing.len, DType::F32)?);
         let (frames, framing) = (clips.size(0)? * framing.count, framing_of(framing, clips.size(1)?));
         let (is_power, frames_are_inner) = (*level == Level::Power, order == Order::BinsByFrames);
         let bank = ((matrix, spans), strides);
-        self.launch(
+        cuda.launch(
             *kernel,
             tiling.grid(frames),
             &[

@@ -1,6 +1,6 @@
 //! How the threads of a block share lines of a tensor, for `kernels/teams.cu`.
 
-use unjit_cuda::Grid;
+use unjit_driver::Grid;
 
 use super::launch::{BLOCK, tasks};
 

@@ -1,31 +1,18 @@
 //! Attention that is spelled out as products and a softmax, and the copies that models make for attention's sake.
 
-use std::fmt;
 use std::sync::Arc;
 
-use unjit_cpu::softmax::Softmax;
+use unjit_graph::ValueId;
 use unjit_graph::ops::{AttentionOp, DenseOp, ElementwiseOp, NormOp, TensorOp, ViewOp};
-use unjit_graph::{DType, ValueId};
 
-use super::replay::Replay;
 use super::{At, Editor};
-use crate::ir::{Fused, Op};
-use crate::ops::Args;
-use crate::ops::attention::{Scores, Spelling};
-
-use crate::{Context, Result, Scalar, Tensor, Value};
-
-/// Its inputs are the query, the transposed key, the value, and then the operands of `scaling` and of `masking`.
-struct SpelledAttention {
-    scaling: Option<ElementwiseOp>,
-    masking: Option<ElementwiseOp>,
-    dim: i64,
-    plain: Replay,
-}
+use crate::Result;
+use crate::ir::Op;
+use crate::steps::{Masking, Scaling, SpelledAttention};
 
 /// Walks from a value back through the ops that made it.
-struct Trail<'t, 'e, 'a> {
-    e: &'t Editor<'e, 'a>,
+struct Trail<'t, 'a> {
+    e: &'t Editor<'a>,
     value: ValueId,
     /// The nodes passed so far.
     nodes: Vec<At>,
@@ -33,7 +20,7 @@ struct Trail<'t, 'e, 'a> {
     operands: Vec<ValueId>,
 }
 
-impl Trail<'_, '_, '_> {
+impl Trail<'_, '_> {
     /// Steps over this op if it made the value, and returns its inputs.
     fn pass<const N: usize>(&mut self, op: impl Into<unjit_graph::Primitive>) -> Option<[ValueId; N]> {
         let inputs = self.e.made_by(self.value, op)?;
@@ -93,7 +80,7 @@ pub(super) fn recognize(e: &mut Editor, at: At) -> Result<()> {
 }
 
 fn spelled_at(e: &Editor, at: At) -> Option<(SpelledAttention, Vec<ValueId>)> {
-    let [weights, value] = e.inputs_of(at, DenseOp::MatMul).filter(|_| !e.is_observed(e.output(at)))?;
+    let [weights, value] = e.inputs_of(at, DenseOp::MatMul).filter(|_| !e.shows_strides(e.output(at)))?;
     let mut trail = Trail { e, value: weights, nodes: Vec::new(), operands: Vec::new() };
     let [_, dim] = trail.pass(NormOp::Softmax)?;
     let masking = trail.pass_adjustment([ElementwiseOp::Add, ElementwiseOp::MaskedFill]);
@@ -106,63 +93,10 @@ fn spelled_at(e: &Editor, at: At) -> Option<(SpelledAttention, Vec<ValueId>)> {
     trail.nodes.push(at);
     trail.nodes.sort();
     trail.nodes.dedup();
-    let plain = Replay::record(e, &trail.nodes, &trail.operands)?;
-    Some((SpelledAttention { scaling, masking, dim: e.get(dim)?, plain }, trail.operands))
-}
-
-/// A real number, or a tensor that acts as one.
-fn number(value: &Value) -> Option<f64> {
-    let scalar = match value {
-        Value::Tensor(tensor) if tensor.rank() == 0 => tensor.item().ok()?,
-        _ => value.as_scalar()?,
-    };
-    (!matches!(scalar, Scalar::Complex(_))).then(|| scalar.to())
-}
-
-impl SpelledAttention {
-    /// None if the kernel does not fit these arguments.
-    fn by_kernel(&self, cx: &Context, values: &[&Value]) -> Option<Tensor> {
-        let tensor = |index: usize, dtype| values[index].as_tensor().filter(|x| x.dtype() == dtype && x.numel() > 0);
-        let (query, key, value) = (tensor(0, DType::F32)?, tensor(1, DType::F32)?, tensor(2, DType::F32)?);
-        if self.dim != -1 && self.dim != query.rank().max(key.rank()) as i64 - 1 {
-            return None;
-        }
-        let scale = match self.scaling {
-            Some(ElementwiseOp::Mul) => number(values[3])?,
-            Some(_) => number(values[3])?.recip(),
-            None => 1.0,
-        };
-        let next = 3 + usize::from(self.scaling.is_some());
-        let (mask, fill) = match self.masking {
-            Some(ElementwiseOp::Add) => (Some(tensor(next, DType::F32)?), None),
-            Some(_) => (Some(tensor(next, DType::Bool)?), Some(number(values[next + 1])?)),
-            None => (None, None),
-        };
-        // The kernel takes zero to mean no fill, and a fill beyond float32 is the plain op's to refuse.
-        let fits = |fill: f64| fill as f32 != 0.0 && (fill.abs() <= f32::MAX.into() || !fill.is_finite());
-        if !(scale as f32).is_normal() || !fill.is_none_or(fits) {
-            return None;
-        }
-        let key = &key.transpose(-1, -2).ok()?;
-        let scores = Scores { query, key, mask, causal: false, scale: Some(scale), grouped: false };
-        scores.attend_as(cx, value, Spelling { softmax: Softmax::Plain, fill, keeps_layout: false }).ok()
-    }
-}
-
-impl Fused for SpelledAttention {
-    fn run(&self, cx: &Context, args: Args) -> Result<Value> {
-        self.by_kernel(cx, args.values).map_or_else(|| self.plain.run(cx, args.values), |result| Ok(result.into()))
-    }
-
-    fn changes_layout(&self) -> bool {
-        true
-    }
-}
-
-impl fmt::Display for SpelledAttention {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("spelled_attention")
-    }
+    let replay = e.record(&trail.nodes, &trail.operands)?;
+    let scaling = scaling.map(|op| if op == ElementwiseOp::Mul { Scaling::Multiply } else { Scaling::Divide });
+    let masking = masking.map(|op| if op == ElementwiseOp::Add { Masking::Add } else { Masking::Fill });
+    Some((SpelledAttention { scaling, masking, dim: e.get(dim)?, replay }, trail.operands))
 }
 
 /// The kernel reads heads where the projections left them, and lays out its result as the next projection wants it.
@@ -172,7 +106,7 @@ pub(super) fn drop_copies(e: &mut Editor, at: At) -> Result<()> {
     let attends = |user: &At| {
         let op = &e.node(*user).op;
         (op.is(AttentionOp::Attention) || op.as_fused::<SpelledAttention>().is_some())
-            && !e.is_observed(e.output(*user))
+            && !e.shows_strides(e.output(*user))
     };
     let measures = |user: &At| e.node(*user).op.is(TensorOp::Size) || e.node(*user).op.is(TensorOp::Sizes);
     let users = e.users(copy);

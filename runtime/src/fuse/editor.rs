@@ -2,21 +2,25 @@
 //!
 //! So a pass may move any read within what it sees, and no read moves across a write.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use unjit_graph::ops::Arguments;
 use unjit_graph::{Effect, Primitive, SourceId, ValueId};
 
-use super::{Packed, Pass};
-use crate::ir::{Block, Graph, Node, Op, contains, use_counts};
-use crate::passes::{Fact, remove_dead};
-use crate::{Context, FromValue, Result, Value};
+use super::Pass;
+use crate::backend::{Region, Target};
+use crate::ir::{Block, Graph, Node, Op, Replay, ReplayInput, contains, use_counts};
+use crate::ops::Fact;
+use crate::passes::remove_dead;
+use crate::steps::RegionStep;
+use crate::{Context, FromValue, Result, Scalar, Value};
 
-/// What is known about a graph's values, indexed by their ids. It lasts from one pass to the next.
-pub(crate) struct Knowledge<'a> {
-    pub cx: &'a Context<'a>,
-    pub packed: &'a Packed,
+/// What is known about a graph's values, indexed by their ids. It is kept from one pass to the next.
+pub(crate) struct Knowledge {
     pub facts: Vec<Fact>,
-    pub observed: Vec<bool>,
+    pub visible_strides: Vec<bool>,
 }
 
 /// A node of the stretch. An earlier node compares as less.
@@ -28,10 +32,10 @@ pub(crate) struct At {
     index: usize,
 }
 
-pub(crate) struct Editor<'e, 'a> {
+pub(crate) struct Editor<'a> {
     pub cx: &'a Context<'a>,
-    pub packed: &'a Packed,
-    knowledge: &'e mut Knowledge<'a>,
+    pub target: Target<'a>,
+    knowledge: &'a mut Knowledge,
     constants: FxHashMap<ValueId, Value>,
     new_constants: Vec<Node>,
     /// In the whole graph.
@@ -41,12 +45,18 @@ pub(crate) struct Editor<'e, 'a> {
     users: FxHashMap<ValueId, SmallVec<[At; 2]>>,
 }
 
-pub(super) fn run(graph: &mut Graph, knowledge: &mut Knowledge, pass: Pass) -> Result<()> {
+pub(super) fn run(
+    cx: &Context,
+    target: Target,
+    graph: &mut Graph,
+    knowledge: &mut Knowledge,
+    pass: Pass,
+) -> Result<()> {
     let constant =
         |node: &Node| if let Op::Constant(value) = &node.op { Some((node.outputs[0], value.clone())) } else { None };
     let mut editor = Editor {
-        cx: knowledge.cx,
-        packed: knowledge.packed,
+        cx,
+        target,
         knowledge,
         constants: graph.body.nodes.iter().map_while(constant).collect(),
         new_constants: Vec::new(),
@@ -62,7 +72,7 @@ pub(super) fn run(graph: &mut Graph, knowledge: &mut Knowledge, pass: Pass) -> R
     Ok(())
 }
 
-impl Editor<'_, '_> {
+impl Editor<'_> {
     fn block(&mut self, block: &mut Block, pass: Pass) -> Result<()> {
         block.nodes.iter_mut().flat_map(|node| &mut node.blocks).try_for_each(|nested| self.block(nested, pass))?;
         let writes = |op: &Op| matches!(op.effect(), Effect::Write | Effect::Mutate) && !matches!(op, Op::SetField(_));
@@ -119,6 +129,16 @@ impl Editor<'_, '_> {
         self.node(at).inputs[..].try_into().ok().filter(|_| self.node(at).op.is(op))
     }
 
+    /// As [`inputs_of`](Self::inputs_of), by name: `let dense::Linear { x, weight, .. } = e.named_inputs(at)?`.
+    pub fn named_inputs<Named: Arguments<ValueId>>(&self, at: At) -> Option<Named> {
+        self.node(at).op.is(Named::OP).then(|| Named::from_fn(|index| self.node(at).inputs[index]))
+    }
+
+    /// The region that the node runs, if it runs one.
+    pub fn region(&self, at: At) -> Option<&Region> {
+        self.node(at).op.as_fused::<RegionStep>().map(|step| &step.region)
+    }
+
     /// The node that makes the value, if it is in this stretch.
     pub fn producer(&self, value: ValueId) -> Option<At> {
         self.producers.get(&value).copied()
@@ -157,25 +177,38 @@ impl Editor<'_, '_> {
         self.constant(value)?.get().ok()
     }
 
+    pub fn is_none(&self, value: ValueId) -> bool {
+        self.constant(value).is_some_and(Value::is_none)
+    }
+
+    /// The value, if it is a constant real number, or a constant tensor of rank 0, which promotes no dtype either.
+    pub fn number(&self, value: ValueId) -> Option<f64> {
+        let number = match self.constant(value)? {
+            Value::Tensor(tensor) if tensor.rank() == 0 => tensor.item().ok()?,
+            other => other.as_scalar()?,
+        };
+        matches!(number, Scalar::Int(_) | Scalar::Float(_)).then(|| number.to())
+    }
+
     pub fn fact(&self, value: ValueId) -> Fact {
         self.knowledge.facts[value.index()]
     }
 
     /// Whether the program can see the value's strides, which must then be those that the plain ops would give it.
-    pub fn is_observed(&self, value: ValueId) -> bool {
-        self.knowledge.observed[value.index()]
+    pub fn shows_strides(&self, value: ValueId) -> bool {
+        self.knowledge.visible_strides[value.index()]
     }
 
     fn new_value(&mut self, fact: Fact) -> ValueId {
         self.knowledge.facts.push(fact);
-        self.knowledge.observed.push(false);
+        self.knowledge.visible_strides.push(false);
         self.uses.push(0);
         ValueId::new(self.uses.len() - 1)
     }
 
     pub fn add_constant(&mut self, value: impl Into<Value>) -> ValueId {
         let value = value.into();
-        crate::model::freeze(&value);
+        value.freeze();
         let id = self.new_value(Fact::of(&value));
         self.constants.insert(id, value.clone());
         self.new_constants.push(Node {
@@ -220,6 +253,33 @@ impl Editor<'_, '_> {
                 released.extend(std::mem::take(&mut node.inputs).into_iter().map(|input| (input, producer)));
             }
         }
+    }
+
+    /// The nodes, to run in this order on `arguments`. None if one reads anything but a constant, an argument, or an earlier
+    /// one's result.
+    pub fn record(&self, nodes: &[At], arguments: &[ValueId]) -> Option<Replay> {
+        let input = |&value: &ValueId| {
+            let argument = || arguments.iter().position(|&argument| argument == value).map(ReplayInput::Argument);
+            let result = || nodes.iter().position(|&at| self.output(at) == value).map(ReplayInput::Result);
+            self.constant(value).cloned().map(ReplayInput::Constant).or_else(argument).or_else(result)
+        };
+        let node =
+            |&at: &At| Some((self.node(at).op.clone(), self.node(at).inputs.iter().map(input).collect::<Option<_>>()?));
+        Some(Replay { nodes: nodes.iter().map(node).collect::<Option<_>>()? })
+    }
+
+    /// A step that runs the region with the back end's kernel, or None if the back end declines it.
+    pub fn prepare(&self, region: Region, replay: Replay) -> Result<Option<Op>> {
+        let kernel = self.target.prepare(self.cx, &region)?;
+        Ok(kernel.map(|kernel| Op::Fused(Arc::new(RegionStep { region, kernel, replay }))))
+    }
+
+    /// Puts the region in the place of the last of its nodes, and says whether it did: the back end may decline it.
+    pub fn fuse(&mut self, region: Region, nodes: &[At], arguments: Vec<ValueId>) -> Result<bool> {
+        let Some((replay, &last)) = self.record(nodes, &arguments).zip(nodes.last()) else { return Ok(false) };
+        let Some(step) = self.prepare(region, replay)? else { return Ok(false) };
+        self.replace(last, step, arguments);
+        Ok(true)
     }
 
     /// Makes errors and profiles of the node at `at` point to the source line of `origin`.

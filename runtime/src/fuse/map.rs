@@ -1,43 +1,16 @@
 //! Merges each group of elementwise nodes that has one result into a [`Map`].
 
-use std::fmt;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use unjit_graph::ops::ViewOp;
 use unjit_graph::{DType, Float, Literal, Primitive, ValueId};
 
 use super::{At, Editor};
-use crate::ir::{Fused, Op};
-use crate::map::{Expression, MAX_OPERANDS, MAX_TERMS, Map, Operand, Term};
-use crate::ops::Args;
-use crate::{Context, Result, Scalar, Value};
-
-/// Its node's inputs are the map's operands.
-pub(crate) struct MapStep {
-    pub map: Map,
-    /// Whether the result needs the very strides that the ops would give it one after another.
-    is_observed: bool,
-}
-
-impl Fused for MapStep {
-    fn run(&self, cx: &Context, args: Args) -> Result<Value> {
-        let mut operands = SmallVec::<[Operand; 8]>::new();
-        for value in args.values {
-            operands.push(value.get()?);
-        }
-        if self.is_observed && !operands.iter().filter_map(Operand::tensor).all(|x| x.is_contiguous()) {
-            return self.map.run_term_by_term(cx, &operands).map(Value::from);
-        }
-        self.map.run(cx, &operands).map(Value::from)
-    }
-}
-
-impl fmt::Display for MapStep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "map[{}]", self.map.expression())
-    }
-}
+use crate::expr::{Expression, MAX_OPERANDS, MAX_TERMS, Operand, Term};
+use crate::ir::Op;
+use crate::ops::map::Map;
+use crate::steps::MapStep;
+use crate::{Result, Scalar};
 
 /// A node that can be part of a map.
 struct Member {
@@ -82,7 +55,7 @@ pub(super) fn merge(e: &mut Editor, at: At) -> Result<()> {
         Merged { e, group: &group, expression: Expression::default(), inputs: Vec::new(), known: Vec::new() };
     merged.term(e.output(at));
     let Merged { expression, inputs, .. } = merged;
-    let step = MapStep { map: Map::new(expression), is_observed: group.len() > 1 && e.is_observed(e.output(at)) };
+    let step = MapStep { map: Map::new(expression), keeps_strides: group.len() > 1 && e.shows_strides(e.output(at)) };
     e.replace(at, Op::Fused(Arc::new(step)), inputs);
     Ok(())
 }
@@ -131,15 +104,15 @@ pub(super) fn inlined(e: &Editor, value: ValueId) -> Option<(Literal, Option<DTy
     Some((literal, dtype))
 }
 
-struct Merged<'m, 'e, 'a> {
-    e: &'m Editor<'e, 'a>,
+struct Merged<'m, 'a> {
+    e: &'m Editor<'a>,
     group: &'m [Member],
     expression: Expression,
     inputs: Vec<ValueId>,
     known: Vec<(ValueId, usize)>,
 }
 
-impl Merged<'_, '_, '_> {
+impl Merged<'_, '_> {
     /// Operands are numbered as they are met from the left, which is the order in which they decide the strides.
     fn term(&mut self, value: ValueId) -> usize {
         if let Some(&(_, at)) = self.known.iter().find(|(known, _)| *known == value) {

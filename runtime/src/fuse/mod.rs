@@ -1,26 +1,27 @@
 //! Passes that replace patterns of ops by fused steps. None of what they make is ever saved, so they are free to change.
 //!
-//! A pass matches structure and constants, never sizes. Its step checks at run time whatever it assumes about dtypes and
-//! shapes, and falls back to the plain ops, so it raises their errors too.
+//! A pass matches structure and constants, never sizes, dtypes or devices. It describes what it found as a
+//! [`Region`](crate::backend::Region), which the back end may decline, or makes one of the `steps` that serve them all.
 
 mod attention;
 mod batch_norm;
 mod editor;
 mod layer;
-pub(crate) mod map;
+mod layouts;
+mod map;
 mod norm;
-mod packed;
 mod quantized;
-mod replay;
 mod rnn;
 mod spectrogram;
 
-pub(crate) use editor::{At, Editor, Knowledge};
-pub(crate) use packed::Packed;
+pub(crate) use editor::Knowledge;
+use editor::{At, Editor};
 
-use crate::Result;
+use crate::backend::Target;
+use crate::ir::Graph;
+use crate::{Context, Result};
 
-/// Looks at one node, and rewrites it and its neighbours if they match.
+/// Looks at one node, and rewrites it and its neighbours if they match. A node that does not match is no error.
 type Pass = fn(&mut Editor, At) -> Result<()>;
 
 /// Each runs over the whole graph before the next starts.
@@ -32,37 +33,26 @@ const PASSES: &[(&str, Pass)] = &[
     ("spectrograms", spectrogram::fuse),
     ("spelled attention", attention::recognize),
     ("copies for attention", attention::drop_copies),
-    ("recurrent weights", rnn::pack),
+    ("recurrent weights", rnn::fuse),
     // Products with constant weights, and the elementwise ops around them.
     ("reading ranks upstream", layer::read_rank_upstream),
     ("layers", layer::fuse_layer),
     ("bottlenecks", layer::fuse_bottleneck),
     ("gates", layer::fuse_gate),
     ("concatenations", layer::fuse_concat),
-    ("pooling", layer::free_pool_layout),
-    ("norm layouts", norm::keep_layout),
-    ("norms of sums", norm::with_residual),
-    // Chains of elementwise ops, into Maps.
+    ("free layouts", layouts::free),
+    ("norms of sums", norm::fuse),
+    // Chains of elementwise ops, into maps.
+    ("batch norms that are left", batch_norm::spell_out),
     ("map", map::merge),
-    // Steps that take a Map as their epilogue.
+    // Steps that take a map as their epilogue.
     ("convolution epilogues", layer::fuse_map_epilogue),
 ];
 
-/// The passes whose steps run on any back end. The others make steps that call the CPU's kernels.
-const GPU_PASSES: &[(&str, Pass)] = &[
-    ("quantized weights", quantized::prepack),
-    ("quantized tables", quantized::tabulate),
-    ("framed transforms", spectrogram::recognize_stft),
-    ("spectrograms", spectrogram::fuse),
-    ("spelled attention", attention::recognize),
-    ("copies for attention", attention::drop_copies),
-    ("batch norms", batch_norm::spell_out),
-    ("map", map::merge),
-];
-
-pub(crate) fn fuse(graph: &mut crate::ir::Graph, knowledge: &mut Knowledge, on_gpu: bool) -> Result<()> {
-    for (name, pass) in if on_gpu { GPU_PASSES } else { PASSES } {
-        editor::run(graph, knowledge, *pass)?;
+/// `cx` runs ops on constants.
+pub(crate) fn fuse(cx: &Context, target: Target, graph: &mut Graph, knowledge: &mut Knowledge) -> Result<()> {
+    for (name, pass) in PASSES {
+        editor::run(cx, target, graph, knowledge, *pass)?;
         crate::passes::check(graph, name);
     }
     Ok(())

@@ -1,33 +1,29 @@
 //! A program that is ready to be called.
 
-mod cells;
+mod detach;
+mod mutation;
 mod plans;
 mod restore;
-mod results;
-mod saved;
-mod sites;
 mod state;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-pub(crate) use cells::Cells;
 use indexmap::IndexMap;
+pub use plans::Stage;
 use plans::{General, Plans};
 pub use restore::restore;
 use rustc_hash::FxHashMap;
-pub use saved::Saved;
-pub(crate) use saved::{freeze, value_of};
-pub(crate) use sites::Sites;
 pub use state::State;
-use unjit_cpu::Threads;
-use unjit_graph::{Cell, CellId, FunctionId, Literal, Program};
+use unjit_graph::{Cell, CellId, Literal, Program};
+use unjit_kernels::Threads;
 
 use crate::backend::Backend;
-use crate::cuda::{Cuda, faults, runs_on_host};
-use crate::host::Host;
-use crate::ir::{Field, Node, Op};
-use crate::{Context, Device, Limits, Profile, Result, Value, with_memory_limit};
+use crate::cpu::Cpu;
+use crate::cuda::{Cuda, runs_on_host};
+use crate::ir::{Cells, Field, Method, Node, Op};
+use crate::tensor::faults;
+use crate::{Context, Device, Limits, Profile, Result, Saved, Value, with_memory_limit};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -36,13 +32,6 @@ pub struct Options {
     pub device: Option<&'static Device>,
     /// Without it, calls are inlined and nothing more. Tests compare the two.
     pub optimize: bool,
-}
-
-/// A method of one object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Method {
-    pub object: CellId,
-    pub function: FunctionId,
 }
 
 /// Something that a method needs and unjit, or its CUDA back end, lacks.
@@ -57,7 +46,7 @@ pub struct Missing {
 /// It never changes, so threads share it. What calls change is in a [`State`].
 pub struct Model {
     cells: Arc<Cells>,
-    host: Host,
+    cpu: Cpu,
     cuda: Option<Cuda>,
     plans: Plans,
     is_stateful: bool,
@@ -66,13 +55,17 @@ pub struct Model {
 impl Model {
     /// The program must have been verified.
     pub fn new(program: Arc<Program>, options: Options) -> Result<Model> {
-        Ok(Model::with_cells(crate::with_host(|cx| Cells::new(cx, program))?, options))
+        Ok(Model::with_cells(with_host(|cx| mutation::sort_cells(cx, program))?, options))
     }
 
     fn with_cells(cells: Cells, Options { threads, device, optimize }: Options) -> Model {
         let is_stateful = cells.state_cells().next().is_some();
-        let (cuda, plans) = (device.map(|device| Cuda::new(device, threads)), Plans::new(optimize, device.is_some()));
-        Model { cells: Arc::new(cells), host: Host { threads }, cuda, plans, is_stateful }
+        let (cuda, plans) = (device.map(|device| Cuda::new(device, threads)), Plans::new(optimize));
+        Model { cells: Arc::new(cells), cpu: Cpu { threads }, cuda, plans, is_stateful }
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        self.cuda.as_ref().map_or(&self.cpu, |cuda| cuda)
     }
 
     fn with_context<R>(
@@ -81,17 +74,14 @@ impl Model {
         limits: Limits,
         work: impl FnOnce(&Context) -> Result<R>,
     ) -> Result<R> {
-        let run = |backend: &dyn Backend| work(&Context::new(backend, self.host.threads, random, limits));
-        match &self.cuda {
-            Some(cuda) => faults::checked(|| run(cuda)),
-            None => run(&self.host),
-        }
+        let run = || work(&Context::new(self.backend(), self.cpu.threads, random, limits));
+        if self.cuda.is_some() { faults::checked(run) } else { run() }
     }
 
     /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short. It runs
     /// on the host, where constants must be.
     fn prepare<R>(&self, work: impl FnOnce(&Context) -> R) -> R {
-        work(&Context::new(&self.host, self.host.threads, &AtomicU64::new(0), Limits::default()))
+        work(&Context::new(&self.cpu, self.cpu.threads, &AtomicU64::new(0), Limits::default()))
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -129,7 +119,7 @@ impl Model {
 
     /// What stands in the way of a method once its dead branches are gone, in the order of first use.
     pub fn missing(&self, method: Method) -> Result<Vec<Missing>> {
-        let suspects = cells::functions_with(self.program(), |op| matches!(op, unjit_graph::Op::Unsupported { .. }));
+        let suspects = mutation::functions_with(self.program(), |op| matches!(op, unjit_graph::Op::Unsupported { .. }));
         if !suspects[method.function.index()] {
             return Ok(Vec::new());
         }
@@ -223,11 +213,13 @@ impl Model {
     fn read(&self, state: &State, read: impl FnOnce(&[Value]) -> Result<Value>) -> Result<Value> {
         let values = state.values.lock();
         let mut value = read(&values)?;
-        self.prepare(|cx| results::detach(cx, &mut value, false))?;
+        self.prepare(|cx| detach::detach(cx, &mut value, false))?;
         Ok(value)
     }
 
     /// Runs a method on all its arguments but `self`. A call that fails keeps the writes that it made.
+    ///
+    /// The method's writes reach lent memory alone. It gets a copy of anything else that the caller can still reach.
     pub fn call(
         &self,
         state: &State,
@@ -244,30 +236,57 @@ impl Model {
         &self,
         state: &State,
         method: Method,
-        arguments: Vec<Value>,
+        mut arguments: Vec<Value>,
         limits: Limits,
         profile: Option<&mut Profile>,
         finish: impl FnOnce(Result<Value>) -> R,
     ) -> R {
         let values = self.is_stateful.then(|| state.values.lock());
         let run = || {
-            let wanted = self.program().functions[method.function.index()].parameters.len() - 1;
-            ensure!(arguments.len() == wanted, "the method takes {wanted} arguments, not {}", arguments.len());
             ensure!(Arc::ptr_eq(&state.cells, &self.cells), "the state belongs to another model");
-            let plan = self.prepare(|cx| self.plans.plan(cx, &self.cells, method, &arguments))?;
-            self.with_context(&state.random, limits, |cx| {
-                with_memory_limit(limits.memory, || {
-                    let values = values.as_ref().map_or(&[][..], |values| values);
-                    let mut result = plan.run(cx, &self.cells, values, arguments, profile)?;
-                    results::detach(cx, &mut result, plan.changes_layout).map(|()| result)
-                })
-            })
+            self.prepare(|cx| arguments.iter_mut().try_for_each(|argument| detach::take_over(cx, argument)))?;
+            self.run(state, values.as_ref().map_or(&[], |values| values), method, arguments, limits, profile)
         };
         finish(run())
     }
 
-    /// The optimized graph that a call with these arguments runs.
-    pub fn plan_text(&self, method: Method, arguments: &[Value]) -> Result<String> {
-        self.prepare(|cx| Ok(self.plans.graph(cx, &self.cells, method, arguments)?.to_string()))
+    /// `values` are those of `state`, whose lock is held.
+    fn run(
+        &self,
+        state: &State,
+        values: &[Value],
+        method: Method,
+        arguments: Vec<Value>,
+        limits: Limits,
+        profile: Option<&mut Profile>,
+    ) -> Result<Value> {
+        let wanted = self.program().functions[method.function.index()].parameters.len() - 1;
+        ensure!(arguments.len() == wanted, "the method takes {wanted} arguments, not {}", arguments.len());
+        let plan = self.prepare(|cx| self.plans.plan(cx, self.backend(), &self.cells, method, &arguments))?;
+        self.with_context(&state.random, limits, |cx| {
+            with_memory_limit(limits.memory, || {
+                let mut result = plan.run(cx, &self.cells, values, arguments, profile)?;
+                detach::detach(cx, &mut result, plan.changes_layout).map(|()| result)
+            })
+        })
+    }
+
+    /// What a call with these arguments runs, as text.
+    pub fn listing(&self, method: Method, arguments: &[Value], stage: Stage) -> Result<String> {
+        self.prepare(|cx| self.plans.listing(cx, self.backend(), &self.cells, method, arguments, stage))
+    }
+}
+
+/// Runs `work` on the host with one thread, outside any model.
+pub fn with_host<R>(work: impl FnOnce(&Context) -> R) -> R {
+    with_device(None, work)
+}
+
+/// As [`with_host`], on a GPU if one is given.
+pub fn with_device<R>(device: Option<&'static Device>, work: impl FnOnce(&Context) -> R) -> R {
+    let run = |backend: &dyn Backend| work(&Context::new(backend, Threads::ONE, &AtomicU64::new(0), Limits::default()));
+    match device {
+        Some(device) => run(&Cuda::new(device, Threads::ONE)),
+        None => run(&Cpu { threads: Threads::ONE }),
     }
 }

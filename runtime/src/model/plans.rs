@@ -6,18 +6,28 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Cells, Method, Sites};
-use crate::fuse::{Knowledge, Packed, fuse};
-use crate::ir::Graph;
-use crate::passes::{self, Fact};
+use crate::backend::{Backend, Target, WeightCache};
+use crate::fuse::{Knowledge, fuse};
+use crate::ir::{Cells, Graph, Listing, Method, Sites};
+use crate::ops::Fact;
 use crate::plan::Plan;
-use crate::{Context, Result, Value, release_kept_memory};
+use crate::{Context, Result, Value, passes, release_kept_memory};
 
 /// A method is specialized for this many kinds of argument. Further kinds share one plan that assumes nothing.
 const MOST_SPECIALIZATIONS: usize = 16;
 
 type Signature = SmallVec<[Fact; 4]>;
 type Specializations = Vec<(Signature, Arc<Plan>)>;
+
+/// How far a method has been compiled.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// The passes that hold for every back end have run.
+    Simplified,
+    Fused,
+    /// It is a list of instructions over registers.
+    Lowered,
+}
 
 /// A method's graph for any arguments. Its specializations start from it, and so share its folded constants.
 pub(super) struct General {
@@ -27,11 +37,10 @@ pub(super) struct General {
 
 pub(super) struct Plans {
     optimize: bool,
-    on_gpu: bool,
     /// Its lock is held while a plan is made, so that two threads do not pack the same weights.
     general: Mutex<FxHashMap<Method, Arc<General>>>,
     ready: RwLock<FxHashMap<Method, Specializations>>,
-    packed: Packed,
+    weights: WeightCache,
 }
 
 fn signature_of(arguments: &[Value]) -> Signature {
@@ -40,8 +49,8 @@ fn signature_of(arguments: &[Value]) -> Signature {
 }
 
 impl Plans {
-    pub fn new(optimize: bool, on_gpu: bool) -> Plans {
-        Plans { optimize, on_gpu, general: Mutex::default(), ready: RwLock::default(), packed: Packed::default() }
+    pub fn new(optimize: bool) -> Plans {
+        Plans { optimize, general: Mutex::default(), ready: RwLock::default(), weights: WeightCache::default() }
     }
 
     pub fn general(cx: &Context, cells: &Cells, method: Method, optimize: bool) -> Result<General> {
@@ -65,7 +74,14 @@ impl Plans {
         })
     }
 
-    pub fn plan(&self, cx: &Context, cells: &Cells, method: Method, arguments: &[Value]) -> Result<Arc<Plan>> {
+    pub fn plan(
+        &self,
+        cx: &Context,
+        backend: &dyn Backend,
+        cells: &Cells,
+        method: Method,
+        arguments: &[Value],
+    ) -> Result<Arc<Plan>> {
         let mut signature = signature_of(arguments);
         if let Some(plan) = self.find(method, &mut signature) {
             return Ok(plan);
@@ -74,37 +90,67 @@ impl Plans {
         if let Some(plan) = self.find(method, &mut signature) {
             return Ok(plan);
         }
-        let (graph, sites) = self.specialize(cx, cells, method, &signature, &mut general)?;
-        let plan = Arc::new(Plan::new(&graph, sites));
+        let start = self.start(cx, cells, method, &mut general)?;
+        let (graph, facts) = self.specialize(cx, Some(backend), cells, &start.graph, &signature)?;
+        let plan = Arc::new(Plan::new(&graph, &facts, start.sites.clone()));
         self.ready.write().entry(method).or_default().push((signature, plan.clone()));
         release_kept_memory();
         Ok(plan)
     }
 
-    /// The graph that a call with these arguments runs.
-    pub fn graph(&self, cx: &Context, cells: &Cells, method: Method, arguments: &[Value]) -> Result<Graph> {
-        Ok(self.specialize(cx, cells, method, &signature_of(arguments), &mut self.general.lock())?.0)
+    pub fn listing(
+        &self,
+        cx: &Context,
+        backend: &dyn Backend,
+        cells: &Cells,
+        method: Method,
+        arguments: &[Value],
+        stage: Stage,
+    ) -> Result<String> {
+        let mut general = self.general.lock();
+        let start = self.start(cx, cells, method, &mut general)?;
+        let backend = (stage != Stage::Simplified).then_some(backend);
+        let (graph, facts) = self.specialize(cx, backend, cells, &start.graph, &signature_of(arguments))?;
+        Ok(match stage {
+            Stage::Simplified | Stage::Fused => Listing(&graph).to_string(),
+            Stage::Lowered => Plan::new(&graph, &facts, Sites::default()).to_string(),
+        })
     }
 
-    fn specialize(
+    fn start(
         &self,
         cx: &Context,
         cells: &Cells,
         method: Method,
-        signature: &[Fact],
         general: &mut FxHashMap<Method, Arc<General>>,
-    ) -> Result<(Graph, Sites)> {
-        let start = match general.get(&method) {
-            Some(start) => start.clone(),
-            None => Arc::new(Plans::general(cx, cells, method, self.optimize)?),
-        };
-        general.insert(method, start.clone());
-        let mut graph = start.graph.clone();
-        if self.optimize {
-            let facts = passes::optimize(cx, cells, &mut graph, signature)?;
-            let observed = passes::free_layouts(cells, &mut graph);
-            fuse(&mut graph, &mut Knowledge { cx, packed: &self.packed, facts, observed }, self.on_gpu)?;
+    ) -> Result<Arc<General>> {
+        if let Some(start) = general.get(&method) {
+            return Ok(start.clone());
         }
-        Ok((graph, start.sites.clone()))
+        let start = Arc::new(Plans::general(cx, cells, method, self.optimize)?);
+        general.insert(method, start.clone());
+        Ok(start)
+    }
+
+    /// The graph for arguments of this signature, and its values' facts. It is fused if there is a back end to fuse for.
+    fn specialize(
+        &self,
+        cx: &Context,
+        backend: Option<&dyn Backend>,
+        cells: &Cells,
+        general: &Graph,
+        signature: &[Fact],
+    ) -> Result<(Graph, Vec<Fact>)> {
+        let mut graph = general.clone();
+        if !self.optimize {
+            return Ok((graph, Vec::new()));
+        }
+        let facts = passes::optimize(cx, cells, &mut graph, signature)?;
+        let visible_strides = passes::free_layouts(cells, &mut graph);
+        let mut knowledge = Knowledge { facts, visible_strides };
+        if let Some(backend) = backend {
+            fuse(cx, Target::new(backend, &self.weights), &mut graph, &mut knowledge)?;
+        }
+        Ok((graph, knowledge.facts))
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use unjit_cpu::Threads;
 use unjit_graph::{Block, CellId, Class, FunctionId, Literal, Op, Program};
+use unjit_kernels::Threads;
 
-use super::{Cells, Method, Model, Options, Saved};
-use crate::{Limits, Result};
+use super::{Model, Options};
+use crate::ir::{Cells, Method};
+use crate::{Limits, Result, Saved};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -70,8 +71,10 @@ fn run_all(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<(Vec
     for (object, saved) in restores {
         let function = program.object(*object).and_then(|(class, _)| class.methods.get("__setstate__"));
         let function = *function.ok_or_else(|| invalid!("an object has saved state and no __setstate__"))?;
-        let saved = model.cells.value(&state.values.lock(), saved);
-        model.call(&state, Method { object: *object, function }, vec![saved], limits, None)?;
+        // The saved state is part of the model, which must keep its sharing, so no caller hands it over.
+        let values = state.values.lock();
+        let arguments = vec![model.cells.value(&values, saved)];
+        model.run(&state, &values, Method { object: *object, function }, arguments, limits, None)?;
     }
     let mut named = Vec::new();
     for_each_named_cell(program, &mut |cell| named.push(*cell));

@@ -2,13 +2,14 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use unjit_graph::{Cell, CellId, Literal};
 
-use super::Cells;
-use super::saved::{Saved, Saver, instantiate, value_of};
+use crate::ir::Cells;
+use crate::value::heap::{Saved, Saver, instantiate, value_of};
 use crate::{Result, Value};
 
 /// Marks, as its first item, the list that stands for one of the model's constants in a saved state. Its second is the cell.

@@ -1,5 +1,8 @@
 //! Hands an op's arguments to a plain typed function.
 
+use unjit_graph::Primitive;
+use unjit_graph::ops::Arguments;
+
 use crate::{Context, Error, FromValue, Result, Value};
 
 /// An op's arguments, with their parameters' names for error messages.
@@ -9,18 +12,50 @@ pub(crate) struct Args<'a> {
     pub names: &'static [&'static str],
 }
 
-impl<'a> Args<'a> {
+/// One of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Argument<'a> {
+    pub value: &'a Value,
+    name: Option<&'static str>,
+}
+
+impl<'a> Argument<'a> {
     #[inline]
-    pub fn get<T: FromValue<'a>>(self, index: usize) -> Result<T> {
-        self.values.get(index).copied().unwrap_or(&Value::None).get().map_err(|error| self.blame(index, error))
+    pub fn get<T: FromValue<'a>>(self) -> Result<T> {
+        self.value.get().map_err(|error| self.blame(error))
     }
 
     #[cold]
-    fn blame(self, index: usize, error: Error) -> Error {
-        match self.names.get(index) {
+    fn blame(self, error: Error) -> Error {
+        match self.name {
             Some(name) => Error::new(error.kind(), format_args!("argument `{name}`: {error}")),
             None => error,
         }
+    }
+}
+
+impl<'a> Args<'a> {
+    pub fn of(op: impl Into<Primitive>, values: &'a [&'a Value]) -> Self {
+        Args { values, names: op.into().signature().parameters }
+    }
+
+    #[inline]
+    fn at(self, index: usize) -> Argument<'a> {
+        Argument {
+            value: self.values.get(index).copied().unwrap_or(&Value::None),
+            name: self.names.get(index).copied(),
+        }
+    }
+
+    #[inline]
+    pub fn get<T: FromValue<'a>>(self, index: usize) -> Result<T> {
+        self.at(index).get()
+    }
+
+    /// The arguments by their names: `let dense::Linear { x, weight, bias } = args.named()`.
+    #[inline]
+    pub fn named<Named: Arguments<Argument<'a>>>(self) -> Named {
+        Named::from_fn(|index| self.at(index))
     }
 
     /// Calls `function(cx, first, second, ...)`, converting each argument and the result.

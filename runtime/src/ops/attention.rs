@@ -1,30 +1,42 @@
 //! Scaled dot-product attention. The kernel takes float32; everything else is composed from other ops.
 
-use unjit_cpu::softmax::Softmax;
 use unjit_graph::DType;
 use unjit_graph::ops::{AttentionOp, ElementwiseOp};
+use unjit_kernels::softmax::Softmax;
 
-use super::Args;
 use super::dense::joined;
 use super::norm::working_dtype;
+use super::{Args, Fact, Family, Input};
 use crate::backend::AttentionOperands;
 use crate::{Context, Dims, Result, Tensor, Value, broadcast_sizes, checked_numel, memory_order};
 
-pub(super) fn run(cx: &Context, op: AttentionOp, args: Args) -> Result<Value> {
-    let first_option = if op == AttentionOp::Attention { 3 } else { 2 };
-    let scores = Scores {
-        query: args.get(0)?,
-        key: args.get(1)?,
-        mask: args.get(first_option)?,
-        causal: args.get(first_option + 1)?,
-        scale: args.get(first_option + 2)?,
-        grouped: args.get(first_option + 3)?,
-    };
-    let result = match op {
-        AttentionOp::Attention => scores.attend_as(cx, args.get(2)?, Spelling::OP)?,
-        AttentionOp::AttentionWeights => scores.weights(cx)?,
-    };
-    cx.cast(&result, scores.query.dtype()).map(Value::from)
+impl Family for AttentionOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        let first_option = if self == AttentionOp::Attention { 3 } else { 2 };
+        let scores = Scores {
+            query: args.get(0)?,
+            key: args.get(1)?,
+            mask: args.get(first_option)?,
+            causal: args.get(first_option + 1)?,
+            scale: args.get(first_option + 2)?,
+            grouped: args.get(first_option + 3)?,
+        };
+        let result = match self {
+            AttentionOp::Attention => scores.attend_as(cx, args.get(2)?, Spelling::OP)?,
+            AttentionOp::AttentionWeights => scores.weights(cx)?,
+        };
+        cx.cast(&result, scores.query.dtype()).map(Value::from)
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        match (self, inputs) {
+            (AttentionOp::Attention, [query, key, value, ..]) => {
+                let rank = [query, key, value].iter().try_fold(0, |most, input| Some(input.rank()?.max(most)));
+                Fact::Tensor { dtype: query.dtype(), rank }
+            }
+            _ => Fact::Unknown,
+        }
+    }
 }
 
 /// What decides how much each query takes from each key. Its results are in the working dtype.

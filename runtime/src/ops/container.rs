@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use indexmap::IndexMap;
 use unjit_graph::ops::ContainerOp;
 
-use super::Args;
 use super::scalar::range_length;
+use super::{Args, Fact, Family, Input};
 use crate::{Context, Dict, Error, ErrorKind, Key, List, Result, Value, wrap_index};
 
 /// The most items in a container, and bytes in a string. It turns runaway growth into an error.
@@ -20,15 +20,31 @@ pub(super) fn check_length(length: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn run(_: &Context, op: ContainerOp, args: Args) -> Result<Value> {
-    match args.get::<&Value>(0)? {
-        Value::Dict(dict) => on_dict(op, dict, args),
-        Value::Str(text) => on_text(op, text, args),
-        Value::List(list) if op.signature().effect == unjit_graph::Effect::Mutate => change_list(op, list, args),
-        other => {
-            let is_tuple = matches!(other, Value::Tuple(_));
-            let result = other.with_items(|items| on_sequence(op, items, is_tuple, args));
-            result.unwrap_or_else(|| Err(other.is_not("a container")))
+impl Family for ContainerOp {
+    fn run(self, _: &Context, args: Args) -> Result<Value> {
+        match args.get::<&Value>(0)? {
+            Value::Dict(dict) => on_dict(self, dict, args),
+            Value::Str(text) => on_text(self, text, args),
+            Value::List(list) if self.signature().effect == unjit_graph::Effect::Mutate => {
+                change_list(self, list, args)
+            }
+            other => {
+                let is_tuple = matches!(other, Value::Tuple(_));
+                let result = other.with_items(|items| on_sequence(self, items, is_tuple, args));
+                result.unwrap_or_else(|| Err(other.is_not("a container")))
+            }
+        }
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        match self {
+            ContainerOp::Length => Fact::Int,
+            ContainerOp::Contains => Fact::OtherNumber,
+            ContainerOp::Count | ContainerOp::IndexOf => Fact::Int,
+            ContainerOp::Slice | ContainerOp::Join | ContainerOp::Copy => {
+                length_of_result(self, inputs).unwrap_or_default()
+            }
+            _ => Fact::Unknown,
         }
     }
 }
@@ -186,4 +202,16 @@ fn on_text(op: ContainerOp, text: &str, args: Args) -> Result<Value> {
         ContainerOp::Copy => bytes.iter().map(|&byte| text_of(vec![byte])).collect::<Result<Vec<_>>>().map(Value::from),
         _ => bail!("{} does not apply to a string", op.signature().name),
     }
+}
+
+/// Asks the op itself, on lists of the known lengths. Lists of sizes are the ones that matter, and they are short.
+fn length_of_result(op: ContainerOp, inputs: &[Input]) -> Option<Fact> {
+    let stand_in = |input: &Input| match input.length() {
+        Some(length) => (length <= unjit_graph::MAX_RANK).then(|| Value::list(vec![(); length])),
+        None => input.constant.cloned(),
+    };
+    let values = inputs.iter().map(stand_in).collect::<Option<Vec<_>>>()?;
+    let references: Vec<_> = values.iter().collect();
+    let result = values[0].with_items(|items| on_sequence(op, items, false, Args::of(op, &references)))?.ok()?;
+    result.with_items(|items| Fact::Sequence { length: items.len() })
 }

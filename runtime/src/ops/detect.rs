@@ -3,20 +3,22 @@
 use unjit_graph::DType;
 use unjit_graph::ops::DetectOp;
 
-use super::Args;
 use super::resample::sampling_dtype;
+use super::{Args, Family};
 use crate::backend::{BinMethod, Binning};
 use crate::{Context, Dims, Result, Tensor, Value};
 
-pub(super) fn run(cx: &Context, op: DetectOp, args: Args) -> Result<Value> {
-    match op {
-        DetectOp::SuppressOverlaps => args.call(cx, suppress_overlaps),
-        DetectOp::RotatedOverlap => args.call(cx, rotated_overlap),
-        DetectOp::RegionAlign => {
-            let samples = args.get::<i64>(5)?.max(0) as usize;
-            bin_regions(cx, args, BinMethod::Align { samples, aligned: args.get(6)? })
+impl Family for DetectOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            DetectOp::SuppressOverlaps => args.call(cx, suppress_overlaps),
+            DetectOp::RotatedOverlap => args.call(cx, rotated_overlap),
+            DetectOp::RegionAlign => {
+                let samples = args.get::<i64>(5)?.max(0) as usize;
+                bin_regions(cx, args, BinMethod::Align { samples, aligned: args.get(6)? })
+            }
+            DetectOp::RegionPool => bin_regions(cx, args, BinMethod::Pool),
         }
-        DetectOp::RegionPool => bin_regions(cx, args, BinMethod::Pool),
     }
 }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use unjit_graph::{Effect, Primitive};
 
 use super::quantized::{run_on_header, run_ordinary};
-use super::{Args, run_family};
+use super::{Args, Family};
 use crate::{Context, MemoryFormat, Result, Value};
 
 /// Runs one primitive. Its family may return an argument, or a view of one, where a new tensor is due: that is copied here.
@@ -14,15 +14,18 @@ pub(crate) fn run(cx: &Context, op: Primitive, values: &[&Value]) -> Result<Valu
     let signature = op.signature();
     let args = Args { values, names: signature.parameters };
     let mut result = match op {
-        Primitive::Container(_) | Primitive::Scalar(_) | Primitive::Text(_) => return run_family(cx, op, args),
+        Primitive::Container(_) | Primitive::Scalar(_) | Primitive::Text(_) => return op.run(cx, args),
         Primitive::Tensor(_) | Primitive::View(_) => {
             let is_quantized = |value: &&Value| value.as_tensor().is_some_and(|x| x.dtype().is_quantized());
-            let run = if values.iter().take(2).any(is_quantized) { run_on_header } else { run_family };
-            return run(cx, op, args);
+            return if values.iter().take(2).any(is_quantized) {
+                run_on_header(cx, op, args)
+            } else {
+                op.run(cx, args)
+            };
         }
-        Primitive::Quantized(_) => run_family(cx, op, args)?,
+        Primitive::Quantized(_) => op.run(cx, args)?,
         _ if values.iter().any(|value| holds_quantized(value)) => run_ordinary(cx, op, args)?,
-        _ => run_family(cx, op, args)?,
+        _ => op.run(cx, args)?,
     };
     if matches!(signature.effect, Effect::Fresh | Effect::Random) {
         make_fresh(cx, &mut result)?;
@@ -59,7 +62,7 @@ pub(crate) fn make_fresh(cx: &Context, result: &mut Value) -> Result<()> {
 
 impl Context<'_> {
     /// Runs any primitive, for ops that compose those of another family.
-    pub fn op(&self, op: impl Into<Primitive>, values: &[Value]) -> Result<Value> {
+    pub(crate) fn op(&self, op: impl Into<Primitive>, values: &[Value]) -> Result<Value> {
         run(self, op.into(), &values.iter().collect::<SmallVec<[_; 8]>>())
     }
 }

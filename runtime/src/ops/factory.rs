@@ -4,25 +4,32 @@ use num_complex::{Complex32, Complex64};
 use unjit_graph::DType;
 use unjit_graph::ops::FactoryOp;
 
-use super::Args;
 use super::tensor::fill_value;
-use crate::{Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, contiguous_strides};
+use super::{Args, Fact, Family, Input, Layout};
+use crate::{Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, contiguous_strides};
 
-pub(super) fn run(cx: &Context, op: FactoryOp, args: Args) -> Result<Value> {
-    match op {
-        FactoryOp::Full => args.call(cx, full),
-        FactoryOp::FullLike => args.call(cx, full_like),
-        FactoryOp::Range => args.call(cx, range),
-        FactoryOp::Spaced => args.call(cx, spaced),
+impl Family for FactoryOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            FactoryOp::Full => args.call(cx, full),
+            FactoryOp::FullLike => args.call(cx, full_like),
+            FactoryOp::Range => args.call(cx, range),
+            FactoryOp::Spaced => args.call(cx, spaced),
+        }
     }
-}
 
-impl Tensor {
-    /// The vector of `element(0)`, `element(1)` and so on.
-    pub(crate) fn from_fn<T: Element>(length: usize, mut element: impl FnMut(usize) -> T) -> Result<Tensor> {
-        let mut buffer = Buffer::<T>::new(&[length])?;
-        buffer.iter_mut().enumerate().for_each(|(at, slot)| *slot = element(at));
-        Tensor::new(buffer, &[length])
+    fn fact(self, inputs: &[Input]) -> Fact {
+        match (self, inputs) {
+            (FactoryOp::Full, [sizes, _, dtype, _]) => Fact::Tensor { dtype: dtype.get(), rank: sizes.length() },
+            (FactoryOp::FullLike, [x, _, dtype, _]) => {
+                Fact::Tensor { dtype: if dtype.is_none() { x.dtype() } else { dtype.get() }, rank: x.rank() }
+            }
+            _ => Fact::Unknown,
+        }
+    }
+
+    fn layout(self) -> Layout {
+        if self == FactoryOp::FullLike { Layout::Inherits } else { Layout::Own }
     }
 }
 

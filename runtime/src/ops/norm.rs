@@ -1,24 +1,37 @@
 //! Softmax and the norms. The kernels take float32; wider dtypes are composed from other ops.
 
-use unjit_cpu::softmax::Softmax;
 use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, NormOp};
+use unjit_kernels::softmax::Softmax;
 
-use super::Args;
+use super::{Args, Fact, Family, Input, Layout};
 use crate::backend::Affine;
 use crate::{Context, Dims, Result, Tensor, Value, wrap_dim};
 
-pub(super) fn run(cx: &Context, op: NormOp, args: Args) -> Result<Value> {
-    let softmax = |kind| args.call(cx, |cx: &Context, x, dim| cx.softmax(kind, x, dim));
-    match op {
-        NormOp::Softmax => softmax(Softmax::Plain),
-        NormOp::LogSoftmax => softmax(Softmax::Log),
-        NormOp::SafeSoftmax => softmax(Softmax::Safe),
-        NormOp::LayerNorm => args.call(cx, layer_norm),
-        NormOp::RmsNorm => args.call(cx, rms_norm),
-        NormOp::GroupNorm | NormOp::InstanceNorm => {
-            let channels_last = op == NormOp::GroupNorm && args.get::<&Tensor>(0)?.suggests_channels_last();
-            group_norm(cx, op, args, channels_last).map(Value::from)
+impl Family for NormOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        let softmax = |kind| args.call(cx, |cx: &Context, x, dim| cx.softmax(kind, x, dim));
+        match self {
+            NormOp::Softmax => softmax(Softmax::Plain),
+            NormOp::LogSoftmax => softmax(Softmax::Log),
+            NormOp::SafeSoftmax => softmax(Softmax::Safe),
+            NormOp::LayerNorm => args.call(cx, layer_norm),
+            NormOp::RmsNorm => args.call(cx, rms_norm),
+            NormOp::GroupNorm | NormOp::InstanceNorm => {
+                let channels_last = self == NormOp::GroupNorm && args.get::<&Tensor>(0)?.suggests_channels_last();
+                group_norm(cx, self, args, channels_last).map(Value::from)
+            }
+        }
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        inputs[0].alike()
+    }
+
+    fn layout(self) -> Layout {
+        match self {
+            NormOp::Softmax | NormOp::LogSoftmax | NormOp::SafeSoftmax | NormOp::LayerNorm => Layout::Own,
+            NormOp::RmsNorm | NormOp::GroupNorm | NormOp::InstanceNorm => Layout::Inherits,
         }
     }
 }

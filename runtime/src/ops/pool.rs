@@ -1,20 +1,30 @@
 //! Pooling: which inputs each output covers.
 
-use unjit_cpu::pooling::{Pooling, Reduction, Span};
-use unjit_cpu::window::Axis;
 use unjit_graph::DType;
 use unjit_graph::ops::PoolOp;
+use unjit_kernels::pooling::{Pooling, Reduction, Span};
+use unjit_kernels::window::Axis;
 
-use super::Args;
-use super::dense::per_axis;
+use super::{Args, Fact, Family, Input};
+use crate::backend::per_axis;
 use crate::{Context, Dims, Error, ErrorKind, Ints, Result, Tensor, Value, checked_numel};
 
-pub(super) fn run(cx: &Context, op: PoolOp, args: Args) -> Result<Value> {
-    let (x, rank): (&Tensor, usize) = (args.get(0)?, args.get(1)?);
-    let lay_out = |result| if x.rank() == rank + 2 { cx.laid_out_like(result, &[x]) } else { cx.contiguous(&result) };
-    match pool(cx, op, args)? {
-        (values, None) => Ok(lay_out(values)?.into()),
-        (values, Some(indices)) => Ok((lay_out(values)?, lay_out(indices)?).into()),
+impl Family for PoolOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        let (x, rank): (&Tensor, usize) = (args.get(0)?, args.get(1)?);
+        let lay_out =
+            |result| if x.rank() == rank + 2 { cx.laid_out_like(result, &[x]) } else { cx.contiguous(&result) };
+        match pool(cx, self, args)? {
+            (values, None) => Ok(lay_out(values)?.into()),
+            (values, Some(indices)) => Ok((lay_out(values)?, lay_out(indices)?).into()),
+        }
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        match (self, inputs) {
+            (PoolOp::Max | PoolOp::Average | PoolOp::AdaptiveAverage, [x, ..]) => x.alike(),
+            _ => Fact::Unknown,
+        }
     }
 }
 

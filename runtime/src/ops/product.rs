@@ -2,16 +2,18 @@
 
 use unjit_graph::ops::ProductOp;
 
-use super::Args;
 use super::einsum::{Labelled, contract, einsum};
+use super::{Args, Family};
 use crate::{Context, Dims, Ints, Result, Tensor, Value, broadcast_sizes, wrap_dims};
 
-pub(super) fn run(cx: &Context, op: ProductOp, args: Args) -> Result<Value> {
-    match op {
-        ProductOp::Einsum => args.call(cx, einsum),
-        ProductOp::TensorDot => args.call(cx, tensor_dot),
-        ProductOp::Kronecker => args.call(cx, kronecker),
-        ProductOp::Cross => args.call(cx, cross),
+impl Family for ProductOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            ProductOp::Einsum => args.call(cx, einsum),
+            ProductOp::TensorDot => args.call(cx, tensor_dot),
+            ProductOp::Kronecker => args.call(cx, kronecker),
+            ProductOp::Cross => args.call(cx, cross),
+        }
     }
 }
 

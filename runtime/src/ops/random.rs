@@ -5,14 +5,16 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use unjit_graph::DType;
 use unjit_graph::ops::RandomOp;
 
-use super::Args;
+use super::{Args, Family};
 use crate::backend::Distribution;
 use crate::{Context, MemoryFormat, Result, Scalar, Tensor, Value};
 
-pub(super) fn run(cx: &Context, op: RandomOp, args: Args) -> Result<Value> {
-    match op {
-        RandomOp::Draw => args.call(cx, draw),
-        RandomOp::Seed => args.get::<i64>(0).map(|seed| cx.reseed(seed as u64)).map(Value::from),
+impl Family for RandomOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            RandomOp::Draw => args.call(cx, draw),
+            RandomOp::Seed => args.get::<i64>(0).map(|seed| cx.reseed(seed as u64)).map(Value::from),
+        }
     }
 }
 

@@ -3,98 +3,113 @@
 use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, ReduceOp};
 
-use super::Args;
+use super::{Args, Fact, Family, Input};
 use crate::backend::{Extreme, Reduction, Scan};
 use crate::{Context, Dims, Ints, Result, Tensor, Value, wrap_dim, wrap_dims};
 
-pub(super) fn run(cx: &Context, op: ReduceOp, args: Args) -> Result<Value> {
-    let x: &Tensor = args.get(0)?;
-    let dims = || match args.get::<Option<Ints>>(1)? {
-        Some(dims) if !dims.is_empty() || matches!(op, ReduceOp::Any | ReduceOp::All) => {
-            Ok(if x.rank() == 0 { wrap_dims(&dims, 0).map(|_| Dims::new())? } else { wrap_dims(&dims, x.rank())? })
-        }
-        _ => Ok::<Dims, crate::Error>((0..x.rank()).collect()),
-    };
-    let keep = || args.get::<bool>(2);
-    let extreme = match op {
-        ReduceOp::Amin | ReduceOp::ArgMin | ReduceOp::MinWithIndex | ReduceOp::All | ReduceOp::CumulativeMin => {
-            Extreme::Min
-        }
-        _ => Extreme::Max,
-    };
-    let result = match op {
-        ReduceOp::Sum => cx.sum_as(Reduction::Sum, x, &dims()?, keep()?, args.get(3)?),
-        ReduceOp::Prod => cx.sum_as(Reduction::Prod, x, &dims()?, keep()?, args.get(3)?),
-        ReduceOp::Mean => cx.mean(&converted(cx, x, args.get(3)?)?, &dims()?, keep()?),
-        ReduceOp::Amax | ReduceOp::Amin => cx.reduce(Reduction::Extreme(extreme), x, &dims()?, keep()?),
-        ReduceOp::ArgMax | ReduceOp::ArgMin => match args.get(1)? {
-            Some(dim) => find_extreme(cx, extreme, x, dim, keep()?).map(|(_, indices)| indices),
-            None => {
-                let (_, index) = find_extreme(cx, extreme, &cx.reshape(x, &[x.numel()])?, 0, false)?;
-                index.view(&reduced_sizes(x, &dims()?, keep()?))
+impl Family for ReduceOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        let x: &Tensor = args.get(0)?;
+        let dims = || match args.get::<Option<Ints>>(1)? {
+            Some(dims) if !dims.is_empty() || matches!(self, ReduceOp::Any | ReduceOp::All) => {
+                Ok(if x.rank() == 0 { wrap_dims(&dims, 0).map(|_| Dims::new())? } else { wrap_dims(&dims, x.rank())? })
             }
-        },
-        ReduceOp::MaxWithIndex | ReduceOp::MinWithIndex => {
-            return find_extreme(cx, extreme, x, args.get(1)?, keep()?).map(Value::from);
-        }
-        ReduceOp::Any | ReduceOp::All => any_or_all(cx, extreme, x, &dims()?, keep()?),
-        ReduceOp::Variance | ReduceOp::StandardDeviation => {
-            ensure!(!x.dtype().is_integral(), "a variance needs a floating-point or complex tensor, not {}", x.dtype());
-            let mut result =
-                variance(cx, &widened(cx, x)?, &dims()?, keep()?, args.get::<Option<f64>>(3)?.unwrap_or(1.0))?;
-            if op == ReduceOp::StandardDeviation {
-                result = cx.unary(ElementwiseOp::Sqrt, &result)?;
+            _ => Ok::<Dims, crate::Error>((0..x.rank()).collect()),
+        };
+        let keep = || args.get::<bool>(2);
+        let extreme = match self {
+            ReduceOp::Amin | ReduceOp::ArgMin | ReduceOp::MinWithIndex | ReduceOp::All | ReduceOp::CumulativeMin => {
+                Extreme::Min
             }
-            cx.cast(&result, x.dtype().real())
+            _ => Extreme::Max,
+        };
+        let result = match self {
+            ReduceOp::Sum => cx.sum_as(Reduction::Sum, x, &dims()?, keep()?, args.get(3)?),
+            ReduceOp::Prod => cx.sum_as(Reduction::Prod, x, &dims()?, keep()?, args.get(3)?),
+            ReduceOp::Mean => cx.mean(&converted(cx, x, args.get(3)?)?, &dims()?, keep()?),
+            ReduceOp::Amax | ReduceOp::Amin => cx.reduce(Reduction::Extreme(extreme), x, &dims()?, keep()?),
+            ReduceOp::ArgMax | ReduceOp::ArgMin => match args.get(1)? {
+                Some(dim) => find_extreme(cx, extreme, x, dim, keep()?).map(|(_, indices)| indices),
+                None => {
+                    let (_, index) = find_extreme(cx, extreme, &cx.reshape(x, &[x.numel()])?, 0, false)?;
+                    index.view(&reduced_sizes(x, &dims()?, keep()?))
+                }
+            },
+            ReduceOp::MaxWithIndex | ReduceOp::MinWithIndex => {
+                return find_extreme(cx, extreme, x, args.get(1)?, keep()?).map(Value::from);
+            }
+            ReduceOp::Any | ReduceOp::All => any_or_all(cx, extreme, x, &dims()?, keep()?),
+            ReduceOp::Variance | ReduceOp::StandardDeviation => {
+                ensure!(
+                    !x.dtype().is_integral(),
+                    "a variance needs a floating-point or complex tensor, not {}",
+                    x.dtype()
+                );
+                let mut result =
+                    variance(cx, &widened(cx, x)?, &dims()?, keep()?, args.get::<Option<f64>>(3)?.unwrap_or(1.0))?;
+                if self == ReduceOp::StandardDeviation {
+                    result = cx.unary(ElementwiseOp::Sqrt, &result)?;
+                }
+                cx.cast(&result, x.dtype().real())
+            }
+            ReduceOp::VectorNorm => {
+                let order = args.get::<Option<f64>>(4)?.unwrap_or(2.0);
+                cx.vector_norm(&converted(cx, x, args.get(3)?)?, order, &dims()?, keep()?)
+            }
+            ReduceOp::LogSumExp => log_sum_exp(cx, x, &dims()?, keep()?),
+            ReduceOp::SumToSize => sum_to_size(cx, x, &args.get::<Dims>(1)?),
+            ReduceOp::CumulativeSum => cx.scan(Scan::Sum, &accumulated(cx, x, args.get(2)?)?, args.get(1)?),
+            ReduceOp::CumulativeProd => cx.scan(Scan::Prod, &accumulated(cx, x, args.get(2)?)?, args.get(1)?),
+            ReduceOp::CumulativeLogSumExp => {
+                ensure!(!x.dtype().is_integral(), "logcumsumexp does not take {} tensors", x.dtype());
+                cx.scan(Scan::LogSumExp, x, args.get(1)?)
+            }
+            ReduceOp::CumulativeMax | ReduceOp::CumulativeMin => {
+                let (dim, input) = (wrap_dim(args.get(1)?, x.rank())?, cx.contiguous(&ordered(cx, x)?)?);
+                let (values, indices) = cx.backend.scan_extreme(extreme, &input, dim)?;
+                return Ok((cx.cast(&values, x.dtype())?.view(x.sizes())?, indices.view(x.sizes())?).into());
+            }
+        };
+        result.map(Value::from)
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        match (self, inputs) {
+            (ReduceOp::Mean, [x, _, keep, dtype]) if dtype.is_none() => {
+                Fact::Tensor { dtype: x.dtype(), rank: x.rank().filter(|_| keep.get() == Some(true)) }
+            }
+            _ => Fact::Unknown,
         }
-        ReduceOp::VectorNorm => {
-            let order = args.get::<Option<f64>>(4)?.unwrap_or(2.0);
-            cx.vector_norm(&converted(cx, x, args.get(3)?)?, order, &dims()?, keep()?)
-        }
-        ReduceOp::LogSumExp => log_sum_exp(cx, x, &dims()?, keep()?),
-        ReduceOp::SumToSize => sum_to_size(cx, x, &args.get::<Dims>(1)?),
-        ReduceOp::CumulativeSum => cx.scan(Scan::Sum, &accumulated(cx, x, args.get(2)?)?, args.get(1)?),
-        ReduceOp::CumulativeProd => cx.scan(Scan::Prod, &accumulated(cx, x, args.get(2)?)?, args.get(1)?),
-        ReduceOp::CumulativeLogSumExp => {
-            ensure!(!x.dtype().is_integral(), "logcumsumexp does not take {} tensors", x.dtype());
-            cx.scan(Scan::LogSumExp, x, args.get(1)?)
-        }
-        ReduceOp::CumulativeMax | ReduceOp::CumulativeMin => {
-            let (dim, input) = (wrap_dim(args.get(1)?, x.rank())?, cx.contiguous(&ordered(cx, x)?)?);
-            let (values, indices) = cx.backend.scan_extreme(extreme, &input, dim)?;
-            return Ok((cx.cast(&values, x.dtype())?.view(x.sizes())?, indices.view(x.sizes())?).into());
-        }
-    };
-    result.map(Value::from)
+    }
 }
 
 /// In all of these, `dims` are distinct dimensions of `x`, and an empty list reduces none.
 impl Context<'_> {
     /// Integers give int64.
-    pub fn sum(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
+    pub(crate) fn sum(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
         self.sum_as(Reduction::Sum, x, dims, keep, None)
     }
 
-    pub fn mean(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
+    pub(crate) fn mean(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
         ensure!(!x.dtype().is_integral(), "a mean needs a floating-point or complex dtype, not {}", x.dtype());
         self.reduce(Reduction::Mean, x, dims, keep)
     }
 
-    pub fn amax(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
+    pub(crate) fn amax(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
         self.reduce(Reduction::Extreme(Extreme::Max), x, dims, keep)
     }
 
-    pub fn amin(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
+    pub(crate) fn amin(&self, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
         self.reduce(Reduction::Extreme(Extreme::Min), x, dims, keep)
     }
 
     /// Whether any element is other than zero.
-    pub fn any(&self, x: &Tensor) -> Result<bool> {
+    pub(crate) fn any(&self, x: &Tensor) -> Result<bool> {
         let dims: Dims = (0..x.rank()).collect();
         Ok(any_or_all(self, Extreme::Max, x, &dims, false)?.item()?.to::<i64>() != 0)
     }
 
-    pub fn vector_norm(&self, x: &Tensor, order: f64, dims: &[usize], keep: bool) -> Result<Tensor> {
+    pub(crate) fn vector_norm(&self, x: &Tensor, order: f64, dims: &[usize], keep: bool) -> Result<Tensor> {
         ensure!(!x.dtype().is_integral(), "a norm needs a floating-point or complex tensor, not {}", x.dtype());
         let wide = widened(self, x)?;
         let magnitudes = || self.unary(ElementwiseOp::Abs, &wide);

@@ -6,61 +6,76 @@ use num_complex::Complex64;
 use unjit_graph::ops::ScalarOp;
 use unjit_graph::{Category, DType};
 
-use super::Args;
+use super::{Args, Fact, Family, Input};
 use crate::{Bool, Context, Error, ErrorKind, Result, Scalar, Value};
 
-pub(super) fn run(_: &Context, op: ScalarOp, args: Args) -> Result<Value> {
-    let value = |index| args.get::<&Value>(index);
-    Ok(match op {
-        ScalarOp::Equal => value(0)?.equals(value(1)?)?.into(),
-        ScalarOp::NotEqual => (!value(0)?.equals(value(1)?)?).into(),
-        ScalarOp::Less => value(0)?.order(value(1)?)?.is_some_and(Ordering::is_lt).into(),
-        ScalarOp::LessEqual => value(0)?.order(value(1)?)?.is_some_and(Ordering::is_le).into(),
-        ScalarOp::Is => value(0)?.is(value(1)?).into(),
-        ScalarOp::Not => (!args.get::<bool>(0)?).into(),
-        ScalarOp::Neg => match args.get(0)? {
-            Scalar::Float(a) => (-a).into(),
-            Scalar::Complex(a) => (-a).into(),
-            a => a.to::<i64>().wrapping_neg().into(),
-        },
-        ScalarOp::Abs => match args.get(0)? {
-            Scalar::Float(a) => a.abs().into(),
-            Scalar::Complex(a) => a.norm().into(),
-            a => a.to::<i64>().wrapping_abs().into(),
-        },
-        ScalarOp::Math => super::math::apply(args.get(0)?, args.get(1)?, args.get(2)?)?,
-        ScalarOp::ToBool => (number(value(0)?)?.to::<Bool>().0 != 0).into(),
-        ScalarOp::ToInt => match value(0)? {
-            Value::Str(text) => {
-                text.trim_start().parse::<i64>().map_err(|_| invalid!("{text:?} is not an int"))?.into()
+impl Family for ScalarOp {
+    fn run(self, _: &Context, args: Args) -> Result<Value> {
+        let value = |index| args.get::<&Value>(index);
+        Ok(match self {
+            ScalarOp::Equal => value(0)?.equals(value(1)?)?.into(),
+            ScalarOp::NotEqual => (!value(0)?.equals(value(1)?)?).into(),
+            ScalarOp::Less => value(0)?.order(value(1)?)?.is_some_and(Ordering::is_lt).into(),
+            ScalarOp::LessEqual => value(0)?.order(value(1)?)?.is_some_and(Ordering::is_le).into(),
+            ScalarOp::Is => value(0)?.is(value(1)?).into(),
+            ScalarOp::Not => (!args.get::<bool>(0)?).into(),
+            ScalarOp::Neg => match args.get(0)? {
+                Scalar::Float(a) => (-a).into(),
+                Scalar::Complex(a) => (-a).into(),
+                a => a.to::<i64>().wrapping_neg().into(),
+            },
+            ScalarOp::Abs => match args.get(0)? {
+                Scalar::Float(a) => a.abs().into(),
+                Scalar::Complex(a) => a.norm().into(),
+                a => a.to::<i64>().wrapping_abs().into(),
+            },
+            ScalarOp::Math => super::math::apply(args.get(0)?, args.get(1)?, args.get(2)?)?,
+            ScalarOp::ToBool => (number(value(0)?)?.to::<Bool>().0 != 0).into(),
+            ScalarOp::ToInt => match value(0)? {
+                Value::Str(text) => {
+                    text.trim_start().parse::<i64>().map_err(|_| invalid!("{text:?} is not an int"))?.into()
+                }
+                other => to_int(number(other)?)?.into(),
+            },
+            ScalarOp::ToFloat => match value(0)? {
+                Value::Str(text) => {
+                    text.trim_start().parse::<f64>().map_err(|_| invalid!("{text:?} is not a float"))?.into()
+                }
+                other => number(other)?.to::<f64>().into(),
+            },
+            ScalarOp::ToComplex => {
+                let (real, imaginary): (Complex64, f64) = (number(value(0)?)?.to(), number(value(1)?)?.to());
+                Complex64::new(real.re, if real.im == 0.0 { imaginary } else { real.im + imaginary }).into()
             }
-            other => to_int(number(other)?)?.into(),
-        },
-        ScalarOp::ToFloat => match value(0)? {
-            Value::Str(text) => {
-                text.trim_start().parse::<f64>().map_err(|_| invalid!("{text:?} is not a float"))?.into()
+            ScalarOp::RangeLength => range_length(args.get(0)?, args.get(1)?, args.get(2)?)?.into(),
+            ScalarOp::PromoteTypes => args.get::<DType>(0)?.promote(args.get(1)?).into(),
+            ScalarOp::Raise => {
+                let (message, class): (&Value, Option<&str>) = (value(0)?, args.get(1)?);
+                let class =
+                    class.map(|class| format!("{}: ", class.trim_start_matches("builtins."))).unwrap_or_default();
+                return Err(Error::new(ErrorKind::Raised, format_args!("{class}{message}")));
             }
-            other => number(other)?.to::<f64>().into(),
-        },
-        ScalarOp::ToComplex => {
-            let (real, imaginary): (Complex64, f64) = (number(value(0)?)?.to(), number(value(1)?)?.to());
-            Complex64::new(real.re, if real.im == 0.0 { imaginary } else { real.im + imaginary }).into()
+            ScalarOp::Print => {
+                use std::io::Write;
+                // A closed pipe is no reason to fail the model.
+                let _ = writeln!(std::io::stdout(), "{}", value(0)?);
+                Value::None
+            }
+            _ => arithmetic(self, args.get(0)?, args.get(1)?)?,
+        })
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        let takes_ints = inputs.iter().all(|input| input.fact == Fact::Int);
+        match self {
+            ScalarOp::Add | ScalarOp::Sub | ScalarOp::Mul | ScalarOp::FloorDiv | ScalarOp::Remainder if takes_ints => {
+                Fact::Int
+            }
+            ScalarOp::ToInt => Fact::Int,
+            ScalarOp::Raise | ScalarOp::Print => Fact::Unknown,
+            _ => Fact::Something,
         }
-        ScalarOp::RangeLength => range_length(args.get(0)?, args.get(1)?, args.get(2)?)?.into(),
-        ScalarOp::PromoteTypes => args.get::<DType>(0)?.promote(args.get(1)?).into(),
-        ScalarOp::Raise => {
-            let (message, class): (&Value, Option<&str>) = (value(0)?, args.get(1)?);
-            let class = class.map(|class| format!("{}: ", class.trim_start_matches("builtins."))).unwrap_or_default();
-            return Err(Error::new(ErrorKind::Raised, format_args!("{class}{message}")));
-        }
-        ScalarOp::Print => {
-            use std::io::Write;
-            // A closed pipe is no reason to fail the model.
-            let _ = writeln!(std::io::stdout(), "{}", value(0)?);
-            Value::None
-        }
-        _ => arithmetic(op, args.get(0)?, args.get(1)?)?,
-    })
+    }
 }
 
 fn number(value: &Value) -> Result<Scalar> {

@@ -3,20 +3,22 @@
 use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, ReduceOp, SortOp};
 
-use super::Args;
 use super::tensor::result_type;
+use super::{Args, Family};
 use crate::backend::Combine;
 use crate::{Context, Result, Tensor, Value, wrap_dim};
 
-pub(super) fn run(cx: &Context, op: SortOp, args: Args) -> Result<Value> {
-    match op {
-        SortOp::Sort => {
-            let (x, dim) = (args.get(0)?, args.get(1)?);
-            let indices = cx.argsort(x, dim, args.get(2)?, args.get(3)?)?;
-            Ok((cx.gather(x, dim, &indices)?, indices).into())
+impl Family for SortOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            SortOp::Sort => {
+                let (x, dim) = (args.get(0)?, args.get(1)?);
+                let indices = cx.argsort(x, dim, args.get(2)?, args.get(3)?)?;
+                Ok((cx.gather(x, dim, &indices)?, indices).into())
+            }
+            SortOp::Search => args.call(cx, search),
+            SortOp::Unique => args.call(cx, unique),
         }
-        SortOp::Search => args.call(cx, search),
-        SortOp::Unique => args.call(cx, unique),
     }
 }
 
@@ -28,7 +30,7 @@ fn ordered(dtype: DType) -> Result<DType> {
 
 impl Context<'_> {
     /// The indices of the first `count` elements, or of all, in the stable order along `dim`.
-    pub fn argsort(&self, x: &Tensor, dim: i64, descending: bool, count: Option<usize>) -> Result<Tensor> {
+    pub(crate) fn argsort(&self, x: &Tensor, dim: i64, descending: bool, count: Option<usize>) -> Result<Tensor> {
         let length = x.sizes().get(wrap_dim(dim, x.rank())?).copied().unwrap_or(1);
         let count = count.unwrap_or(length);
         ensure!(count <= length, "{count} elements cannot be taken from dimension {dim} of {x:?}");

@@ -3,21 +3,23 @@
 use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, StatisticsOp};
 
-use super::Args;
-use crate::map::Operand;
+use super::{Args, Family};
+use crate::expr::Operand;
 use crate::{Context, Dims, Result, Tensor, Value, broadcast_sizes, checked_numel};
 
 /// The most differences that distances hold in memory at once, unless one row has more.
 const MOST_DIFFERENCES: usize = 1 << 18;
 
-pub(super) fn run(cx: &Context, op: StatisticsOp, args: Args) -> Result<Value> {
-    match op {
-        StatisticsOp::Covariance => args.call(cx, covariance),
-        StatisticsOp::Correlation => args.call(cx, correlation),
-        StatisticsOp::Trapezoids => args.call(cx, trapezoids),
-        StatisticsOp::Distances => args.call(cx, distances),
-        StatisticsOp::PairDistances => args.call(cx, pair_distances),
-        StatisticsOp::SliceNorms => args.call(cx, slice_norms),
+impl Family for StatisticsOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            StatisticsOp::Covariance => args.call(cx, covariance),
+            StatisticsOp::Correlation => args.call(cx, correlation),
+            StatisticsOp::Trapezoids => args.call(cx, trapezoids),
+            StatisticsOp::Distances => args.call(cx, distances),
+            StatisticsOp::PairDistances => args.call(cx, pair_distances),
+            StatisticsOp::SliceNorms => args.call(cx, slice_norms),
+        }
     }
 }
 

@@ -3,36 +3,57 @@
 use unjit_graph::ops::TensorOp;
 use unjit_graph::{Category, DType, MAX_RANK};
 
-use super::Args;
 use super::view::is_in_format;
-use crate::map::{self, Operand};
+use super::{Args, Fact, Family, Input, Layout};
+use crate::expr::{self, Operand};
 use crate::{Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, broadcast_sizes};
 
-pub(super) fn run(cx: &Context, op: TensorOp, args: Args) -> Result<Value> {
-    let x = || args.get::<&Tensor>(0);
-    Ok(match op {
-        TensorOp::Rank => padded_or_plain(args.get(0)?)?.rank().into(),
-        TensorOp::Size => x()?.size(args.get(1)?)?.into(),
-        TensorOp::Sizes => x()?.sizes().into(),
-        TensorOp::Numel => x()?.numel().into(),
-        TensorOp::DType => padded_or_plain(args.get(0)?)?.dtype().into(),
-        TensorOp::Strides => x()?.strides().into(),
-        TensorOp::StorageOffset => x()?.offset().into(),
-        TensorOp::IsContiguous => is_in_format(x()?, args.get(1)?).into(),
-        TensorOp::ResultType => result_type(args.values)?.into(),
-        TensorOp::BroadcastSizes => broadcast_sizes(&args.get::<Dims>(0)?, &args.get::<Dims>(1)?)?.into(),
-        TensorOp::Item => x()?.item()?.into(),
-        TensorOp::ToList => args.call(cx, to_list)?,
-        TensorOp::FromData => args.call(cx, from_data)?,
-        TensorOp::Clone => cx.copy(x()?, args.get::<Option<_>>(1)?.unwrap_or(MemoryFormat::Preserve))?.into(),
-        TensorOp::Write => match args.get::<&Value>(1)? {
-            Value::Tensor(value) => cx.write(x()?, value)?.into(),
-            number => cx.write(x()?, &fill_value(number.get()?, x()?.dtype())?)?.into(),
-        },
-        TensorOp::WriteBack => args.call(cx, write_back)?,
-        TensorOp::WriteOut => args.call(cx, write_out)?,
-        TensorOp::SetView => x()?.set_view(args.get(1)?)?.into(),
-    })
+impl Family for TensorOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        let x = || args.get::<&Tensor>(0);
+        Ok(match self {
+            TensorOp::Rank => padded_or_plain(args.get(0)?)?.rank().into(),
+            TensorOp::Size => x()?.size(args.get(1)?)?.into(),
+            TensorOp::Sizes => x()?.sizes().into(),
+            TensorOp::Numel => x()?.numel().into(),
+            TensorOp::DType => padded_or_plain(args.get(0)?)?.dtype().into(),
+            TensorOp::Strides => x()?.strides().into(),
+            TensorOp::StorageOffset => x()?.offset().into(),
+            TensorOp::IsContiguous => is_in_format(x()?, args.get(1)?).into(),
+            TensorOp::ResultType => result_type(args.values)?.into(),
+            TensorOp::BroadcastSizes => broadcast_sizes(&args.get::<Dims>(0)?, &args.get::<Dims>(1)?)?.into(),
+            TensorOp::Item => x()?.item()?.into(),
+            TensorOp::ToList => args.call(cx, to_list)?,
+            TensorOp::FromData => args.call(cx, from_data)?,
+            TensorOp::Clone => cx.copy(x()?, args.get::<Option<_>>(1)?.unwrap_or(MemoryFormat::Preserve))?.into(),
+            TensorOp::Write => match args.get::<&Value>(1)? {
+                Value::Tensor(value) => cx.write(x()?, value)?.into(),
+                number => cx.write(x()?, &fill_value(number.get()?, x()?.dtype())?)?.into(),
+            },
+            TensorOp::WriteBack => args.call(cx, write_back)?,
+            TensorOp::WriteOut => args.call(cx, write_out)?,
+            TensorOp::SetView => x()?.set_view(args.get(1)?)?.into(),
+        })
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        match (self, inputs) {
+            (TensorOp::Rank | TensorOp::Size | TensorOp::Numel | TensorOp::DType, _) => Fact::Int,
+            (TensorOp::StorageOffset | TensorOp::ResultType, _) => Fact::Int,
+            (TensorOp::IsContiguous | TensorOp::Item, _) => Fact::Something,
+            (TensorOp::Sizes, [x]) => x.rank().map_or(Fact::Something, |length| Fact::Sequence { length }),
+            (TensorOp::Clone, [x, _]) => x.alike(),
+            _ => Fact::Unknown,
+        }
+    }
+
+    fn layout(self) -> Layout {
+        match self {
+            TensorOp::Strides | TensorOp::StorageOffset | TensorOp::IsContiguous => Layout::Reveals,
+            TensorOp::Sizes => Layout::Own,
+            _ => Layout::Inherits,
+        }
+    }
 }
 
 /// A nested tensor is a tuple that starts with its padded form, which has its rank and its dtype.
@@ -43,7 +64,7 @@ fn padded_or_plain(x: &Value) -> Result<&Tensor> {
 /// `torch.result_type`: a 0-d tensor, and after it a number, counts only if it is of a higher kind than the others.
 pub(crate) fn result_type(operands: &[&Value]) -> Result<DType> {
     let operands = operands.iter().map(|operand| operand.get()).collect::<Result<Vec<Operand>>>()?;
-    map::result_type(operands.iter().filter_map(Operand::ty)).ok_or_else(|| invalid!("there is no operand"))
+    expr::result_type(operands.iter().filter_map(Operand::ty)).ok_or_else(|| invalid!("there is no operand"))
 }
 
 /// A number as a tensor of this dtype. Like PyTorch, this refuses one that the dtype cannot hold.
@@ -139,4 +160,15 @@ fn from_data(_: &Context, data: &Value, dtype: Option<DType>) -> Result<Tensor> 
         buffer.iter_mut().zip(&numbers).for_each(|(element, number)| *element = number.to());
         Tensor::new(buffer, &sizes)
     })
+}
+
+/// What `old` would hold after a write-back of `new`, as a new tensor with its dtype and strides.
+/// The pass that makes this op has seen that nothing else uses `new`.
+pub(crate) fn updated(cx: &Context, old: &Tensor, new: &Tensor) -> Result<Tensor> {
+    check_write_back(old, new)?;
+    let same_strides = (0..old.rank()).all(|dim| old.sizes()[dim] == 1 || old.strides()[dim] == new.strides()[dim]);
+    if same_strides && new.dtype() == old.dtype() && !new.is_frozen() {
+        return Ok(new.clone());
+    }
+    cx.copy_as(new, old.dtype(), MemoryFormat::Preserve.strides_like(old.sizes(), old.strides())?)
 }

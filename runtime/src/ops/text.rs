@@ -4,33 +4,39 @@ use std::fmt::Write;
 
 use unjit_graph::ops::TextOp;
 
-use super::Args;
 use super::container::check_length;
+use super::{Args, Fact, Family, Input};
 use crate::{Context, Result, Value};
 
-pub(super) fn run(cx: &Context, op: TextOp, args: Args) -> Result<Value> {
-    match op {
-        TextOp::ToStr => Ok(args.get::<&Value>(0)?.to_string().into()),
-        TextOp::Format => args.call(cx, format),
-        TextOp::PercentFormat => args.call(cx, percent_format),
-        TextOp::Method => super::str_methods::apply(args.get(0)?, args.get(1)?, &args.get::<Vec<Value>>(2)?),
-        TextOp::Ord => match args.get::<&str>(0)?.as_bytes() {
-            [byte] => Ok(i64::from(*byte).into()),
-            bytes => bail!("ord takes a string of length 1, not {}", bytes.len()),
-        },
-        TextOp::Chr => match args.get::<i64>(0)? {
-            code @ 0..128 => Ok(char::from(code as u8).to_string().into()),
-            code => unsupported!("chr({code}), which is outside ASCII"),
-        },
-        TextOp::InBase => {
-            let number: i64 = args.get(0)?;
-            let (sign, magnitude) = (if number < 0 { "-" } else { "" }, number.unsigned_abs());
-            Ok(Value::from(match args.get::<i64>(1)? {
-                2 => format!("{sign}{magnitude:#b}"),
-                8 => format!("{sign}{magnitude:#o}"),
-                _ => format!("{sign}{magnitude:#x}"),
-            }))
+impl Family for TextOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            TextOp::ToStr => Ok(args.get::<&Value>(0)?.to_string().into()),
+            TextOp::Format => args.call(cx, format),
+            TextOp::PercentFormat => args.call(cx, percent_format),
+            TextOp::Method => super::str_methods::apply(args.get(0)?, args.get(1)?, &args.get::<Vec<Value>>(2)?),
+            TextOp::Ord => match args.get::<&str>(0)?.as_bytes() {
+                [byte] => Ok(i64::from(*byte).into()),
+                bytes => bail!("ord takes a string of length 1, not {}", bytes.len()),
+            },
+            TextOp::Chr => match args.get::<i64>(0)? {
+                code @ 0..128 => Ok(char::from(code as u8).to_string().into()),
+                code => unsupported!("chr({code}), which is outside ASCII"),
+            },
+            TextOp::InBase => {
+                let number: i64 = args.get(0)?;
+                let (sign, magnitude) = (if number < 0 { "-" } else { "" }, number.unsigned_abs());
+                Ok(Value::from(match args.get::<i64>(1)? {
+                    2 => format!("{sign}{magnitude:#b}"),
+                    8 => format!("{sign}{magnitude:#o}"),
+                    _ => format!("{sign}{magnitude:#x}"),
+                }))
+            }
         }
+    }
+
+    fn fact(self, _: &[Input]) -> Fact {
+        Fact::Something
     }
 }
 

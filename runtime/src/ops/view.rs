@@ -3,53 +3,87 @@
 use unjit_graph::DType;
 use unjit_graph::ops::ViewOp;
 
-use super::Args;
+use super::{Args, Fact, Family, Input, Layout};
 use crate::{Context, Dims, Ints, MemoryFormat, Result, Tensor, Value, checked_numel, to_sizes, wrap_dim, wrap_dims};
 
 /// A split past this many pieces is refused, since their headers alone would take gigabytes.
 const MOST_PIECES: usize = 1 << 24;
 
-pub(super) fn run(cx: &Context, op: ViewOp, args: Args) -> Result<Value> {
-    let x: &Tensor = args.get(0)?;
-    let view = match op {
-        ViewOp::View => x.view(&infer_sizes(&args.get::<Ints>(1)?, x.numel())?),
-        ViewOp::Reshape => cx.reshape(x, &infer_sizes(&args.get::<Ints>(1)?, x.numel())?),
-        ViewOp::Flatten => flatten(cx, x, args.get(1)?, args.get(2)?),
-        ViewOp::Unflatten => unflatten(x, args.get(1)?, &args.get::<Ints>(2)?),
-        ViewOp::Permute => x.permute(&wrap_dims(&args.get::<Ints>(1)?, x.rank())?),
-        ViewOp::Transpose => x.transpose(args.get(1)?, args.get(2)?),
-        ViewOp::MoveDims => x.move_dims(&args.get::<Ints>(1)?, &args.get::<Ints>(2)?),
-        ViewOp::Squeeze => x.squeeze(args.get::<Option<Ints>>(1)?.as_deref()),
-        ViewOp::Unsqueeze => x.unsqueeze(args.get(1)?),
-        ViewOp::Expand => expand(x, args.get(1)?),
-        ViewOp::Select => x.select(args.get(1)?, args.get(2)?),
-        ViewOp::Slice => x.slice(args.get(1)?, args.get(2)?, args.get(3)?, args.get(4)?),
-        ViewOp::Narrow => narrow(x, args.get(1)?, args.get(2)?, args.get(3)?),
-        ViewOp::Diagonal => x.diagonal(args.get(1)?, args.get(2)?, args.get(3)?),
-        ViewOp::Windows => x.windows(args.get(1)?, args.get(2)?, args.get(3)?),
-        ViewOp::AsStrided => {
-            let offset = args.get::<Option<usize>>(3)?.unwrap_or(x.offset());
-            x.as_strided(args.get(1)?, args.get::<Vec<usize>>(2)?.into(), offset)
+impl Family for ViewOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        let x: &Tensor = args.get(0)?;
+        let view = match self {
+            ViewOp::View => x.view(&infer_sizes(&args.get::<Ints>(1)?, x.numel())?),
+            ViewOp::Reshape => cx.reshape(x, &infer_sizes(&args.get::<Ints>(1)?, x.numel())?),
+            ViewOp::Flatten => flatten(cx, x, args.get(1)?, args.get(2)?),
+            ViewOp::Unflatten => unflatten(x, args.get(1)?, &args.get::<Ints>(2)?),
+            ViewOp::Permute => x.permute(&wrap_dims(&args.get::<Ints>(1)?, x.rank())?),
+            ViewOp::Transpose => x.transpose(args.get(1)?, args.get(2)?),
+            ViewOp::MoveDims => x.move_dims(&args.get::<Ints>(1)?, &args.get::<Ints>(2)?),
+            ViewOp::Squeeze => x.squeeze(args.get::<Option<Ints>>(1)?.as_deref()),
+            ViewOp::Unsqueeze => x.unsqueeze(args.get(1)?),
+            ViewOp::Expand => expand(x, args.get(1)?),
+            ViewOp::Select => x.select(args.get(1)?, args.get(2)?),
+            ViewOp::Slice => x.slice(args.get(1)?, args.get(2)?, args.get(3)?, args.get(4)?),
+            ViewOp::Narrow => narrow(x, args.get(1)?, args.get(2)?, args.get(3)?),
+            ViewOp::Diagonal => x.diagonal(args.get(1)?, args.get(2)?, args.get(3)?),
+            ViewOp::Windows => x.windows(args.get(1)?, args.get(2)?, args.get(3)?),
+            ViewOp::AsStrided => {
+                let offset = args.get::<Option<usize>>(3)?.unwrap_or(x.offset());
+                x.as_strided(args.get(1)?, args.get::<Vec<usize>>(2)?.into(), offset)
+            }
+            ViewOp::Reinterpret => x.reinterpret(args.get(1)?),
+            ViewOp::AsReal => x.as_real(),
+            ViewOp::AsComplex => x.as_complex(),
+            ViewOp::Alias => x.alias(),
+            ViewOp::Contiguous => match args.get(1)? {
+                format if is_in_format(x, format) => Ok(x.clone()),
+                MemoryFormat::Preserve => bail!("contiguous needs a memory format other than preserve_format"),
+                format => cx.copy(x, format),
+            },
+            ViewOp::To => cx.cast(x, args.get::<Option<DType>>(1)?.unwrap_or(x.dtype())),
+            ViewOp::Split => return args.call(cx, split),
+            ViewOp::Chunk => return args.call(cx, chunk),
+            ViewOp::TensorSplit => return args.call(cx, tensor_split),
+            ViewOp::Unbind => {
+                let dim = args.get(1)?;
+                return pieces(x.size(dim)?, |index| x.select(dim, index as i64));
+            }
+        };
+        view.map(Value::Tensor)
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        use ViewOp::*;
+        let (dtype, rank) = (inputs[0].dtype(), inputs[0].rank());
+        let rank = match (self, inputs) {
+            (To, [_, dtype]) => return Fact::Tensor { dtype: dtype.get(), rank },
+            (Reinterpret | AsReal | AsComplex, _) => return Fact::Tensor { dtype: None, rank: None },
+            (Split | Chunk | TensorSplit | Unbind, _) => return Fact::Something,
+            (View | Reshape | Expand | Permute | AsStrided, [_, for_each_dim, ..]) => for_each_dim.length(),
+            (Transpose | MoveDims | Slice | Narrow | Alias | Contiguous, _) => rank,
+            (Unsqueeze | Windows, _) => rank.map(|rank| rank + 1),
+            (Select | Diagonal, _) => rank.and_then(|rank| rank.checked_sub(1)),
+            (Unflatten, [_, _, sizes]) => {
+                rank.zip(sizes.length()).and_then(|(rank, parts)| (rank + parts).checked_sub(1))
+            }
+            (Flatten, [_, start, end]) => rank.and_then(|rank| {
+                let [start, end] = [start, end].map(|dim| wrap_dim(dim.get()?, rank).ok());
+                Some(rank.max(1) - end?.checked_sub(start?)?)
+            }),
+            _ => None,
+        };
+        Fact::Tensor { dtype, rank }
+    }
+
+    fn layout(self) -> Layout {
+        match self {
+            ViewOp::AsStrided | ViewOp::AsComplex | ViewOp::Reinterpret => Layout::Reveals,
+            ViewOp::View | ViewOp::Reshape | ViewOp::Flatten => Layout::ViewsOrCopies { inherits: true },
+            ViewOp::Contiguous => Layout::ViewsOrCopies { inherits: false },
+            _ => Layout::Inherits,
         }
-        ViewOp::Reinterpret => x.reinterpret(args.get(1)?),
-        ViewOp::AsReal => x.as_real(),
-        ViewOp::AsComplex => x.as_complex(),
-        ViewOp::Alias => x.alias(),
-        ViewOp::Contiguous => match args.get(1)? {
-            format if is_in_format(x, format) => Ok(x.clone()),
-            MemoryFormat::Preserve => bail!("contiguous needs a memory format other than preserve_format"),
-            format => cx.copy(x, format),
-        },
-        ViewOp::To => cx.cast(x, args.get::<Option<DType>>(1)?.unwrap_or(x.dtype())),
-        ViewOp::Split => return args.call(cx, split),
-        ViewOp::Chunk => return args.call(cx, chunk),
-        ViewOp::TensorSplit => return args.call(cx, tensor_split),
-        ViewOp::Unbind => {
-            let dim = args.get(1)?;
-            return pieces(x.size(dim)?, |index| x.select(dim, index as i64));
-        }
-    };
-    view.map(Value::Tensor)
+    }
 }
 
 pub(crate) fn is_in_format(x: &Tensor, format: MemoryFormat) -> bool {
@@ -160,4 +194,11 @@ fn tensor_split(cx: &Context, x: &Tensor, at: &Value, dim: i64) -> Result<Value>
     };
     let bound = |index: usize| indices.get(index).copied();
     pieces(indices.len() + 1, |index| x.slice(dim, index.checked_sub(1).and_then(bound), bound(index), 1))
+}
+
+/// Whether the view covers its whole input, and is dense if that is.
+pub(crate) fn covers_input(op: ViewOp) -> bool {
+    use ViewOp::*;
+    let regroups = matches!(op, View | Reshape | Flatten | Unflatten | Squeeze | Unsqueeze);
+    regroups || matches!(op, Permute | Transpose | MoveDims | Alias | Contiguous | To)
 }

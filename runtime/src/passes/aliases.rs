@@ -5,35 +5,28 @@
 
 use rustc_hash::FxHashMap;
 use unjit_graph::ops::TensorOp;
-use unjit_graph::{CellId, Effect, ValueId};
+use unjit_graph::{Effect, ValueId};
 
-use crate::ir::{Field, Graph, Node, Op};
-
-/// Memory that outlives a call, and so joins the classes of different methods.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Lasting {
-    Cell(CellId),
-    Field(Field),
-    Storage(unjit_graph::StorageId),
-}
+use crate::ir::{Graph, Node, Op, Persistent};
 
 /// What may happen to some member of a class.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Fate {
+pub(crate) struct Usage {
     pub written: bool,
     pub reshaped: bool,
     /// A container gains or loses items.
     pub mutated: bool,
-    pub lasts: bool,
+    /// It is part of the model, and so outlives the call.
+    pub persists: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Aliases {
     parents: Vec<usize>,
-    fates: Vec<Fate>,
+    usages: Vec<Usage>,
     /// Members that are numbers or the like, which join no class.
     is_plain: Vec<bool>,
-    lasting: FxHashMap<Lasting, usize>,
+    persistent: FxHashMap<Persistent, usize>,
 }
 
 impl Aliases {
@@ -48,7 +41,7 @@ impl Aliases {
     fn grow(&mut self, count: usize) -> usize {
         let first = self.parents.len();
         self.parents.extend(first..first + count);
-        self.fates.resize(first + count, Fate::default());
+        self.usages.resize(first + count, Usage::default());
         self.is_plain.resize(first + count, false);
         first
     }
@@ -65,9 +58,9 @@ impl Aliases {
         (0..self.parents.len()).for_each(|member| self.parents[member] = self.root(member));
     }
 
-    fn fate_mut(&mut self, member: usize) -> &mut Fate {
+    fn usage_mut(&mut self, member: usize) -> &mut Usage {
         let root = self.root(member);
-        &mut self.fates[root]
+        &mut self.usages[root]
     }
 
     fn join(&mut self, a: usize, b: usize) {
@@ -76,33 +69,33 @@ impl Aliases {
         }
         let (a, b) = (self.root(a), self.root(b));
         let (kept, gone) = (a.min(b), a.max(b));
-        let (Fate { written, reshaped, mutated, lasts }, fate) = (self.fates[gone], &mut self.fates[kept]);
-        fate.written |= written;
-        fate.reshaped |= reshaped;
-        fate.mutated |= mutated;
-        fate.lasts |= lasts;
+        let (Usage { written, reshaped, mutated, persists }, usage) = (self.usages[gone], &mut self.usages[kept]);
+        usage.written |= written;
+        usage.reshaped |= reshaped;
+        usage.mutated |= mutated;
+        usage.persists |= persists;
         self.parents[gone] = kept;
     }
 
-    fn member(&mut self, lasting: Lasting) -> usize {
-        if let Some(&member) = self.lasting.get(&lasting) {
+    fn member(&mut self, persistent: Persistent) -> usize {
+        if let Some(&member) = self.persistent.get(&persistent) {
             return member;
         }
         let member = self.grow(1);
-        self.fates[member].lasts = true;
-        self.lasting.insert(lasting, member);
+        self.usages[member].persists = true;
+        self.persistent.insert(persistent, member);
         member
     }
 
-    pub fn join_lasting(&mut self, a: Lasting, b: Lasting) {
+    pub fn join_persistent(&mut self, a: Persistent, b: Persistent) {
         let (a, b) = (self.member(a), self.member(b));
         self.join(a, b);
     }
 
     /// None if no graph touches it.
-    pub fn lasting_fate(&mut self, lasting: Lasting) -> Option<Fate> {
-        let member = *self.lasting.get(&lasting)?;
-        Some(*self.fate_mut(member))
+    pub fn persistent_usage(&mut self, persistent: Persistent) -> Option<Usage> {
+        let member = *self.persistent.get(&persistent)?;
+        Some(*self.usage_mut(member))
     }
 
     /// Adds the values of one more graph.
@@ -126,15 +119,15 @@ impl Aliases {
     fn add_node(&mut self, node: &Node, first: usize) {
         let at = |value: &ValueId| first + value.index();
         let mut join_pairs = |a: &[ValueId], b: &[ValueId]| a.iter().zip(b).for_each(|(a, b)| self.join(at(a), at(b)));
-        let (lasting, value) = match (&node.op, &node.blocks[..]) {
+        let (persistent, value) = match (&node.op, &node.blocks[..]) {
             (Op::If, blocks) => return blocks.iter().for_each(|block| join_pairs(&node.outputs, &block.results)),
             (Op::Loop, [body]) => {
                 let carried = [&node.inputs[2..], &body.parameters[1..], &body.results[1..]];
                 return carried.into_iter().for_each(|values| join_pairs(&node.outputs, values));
             }
-            (Op::State(cell), _) => (Lasting::Cell(*cell), &node.outputs[0]),
-            (Op::GetField(field), _) => (Lasting::Field(*field), &node.outputs[0]),
-            (Op::SetField(field), _) => (Lasting::Field(*field), &node.inputs[1]),
+            (Op::State(cell), _) => (Persistent::Cell(*cell), &node.outputs[0]),
+            (Op::GetField(field), _) => (Persistent::Field(*field), &node.outputs[0]),
+            (Op::SetField(field), _) => (Persistent::Field(*field), &node.inputs[1]),
             (op, _) => {
                 let shared = match op.effect() {
                     Effect::View => &node.inputs[..1],
@@ -146,16 +139,16 @@ impl Aliases {
                     shared.iter().chain(&node.outputs).map(at).filter(|&m| !self.is_plain[m]).collect();
                 members.windows(2).for_each(|pair| self.join(pair[0], pair[1]));
                 if let (Effect::Write | Effect::Mutate, Some(target)) = (op.effect(), node.inputs.first()) {
-                    let fate = self.fate_mut(at(target));
-                    fate.written |= op.effect() == Effect::Write;
-                    fate.mutated |= op.effect() == Effect::Mutate;
-                    fate.reshaped |= op.changes_header();
+                    let usage = self.usage_mut(at(target));
+                    usage.written |= op.effect() == Effect::Write;
+                    usage.mutated |= op.effect() == Effect::Mutate;
+                    usage.reshaped |= op.changes_header();
                 }
                 return;
             }
         };
-        let lasting = self.member(lasting);
-        self.join(lasting, at(value));
+        let persistent = self.member(persistent);
+        self.join(persistent, at(value));
     }
 
     /// A number that two values have in common if they may share memory.
@@ -163,7 +156,7 @@ impl Aliases {
         self.parents[value.index()]
     }
 
-    pub fn fate(&self, value: ValueId) -> Fate {
-        self.fates[self.class(value)]
+    pub fn usage(&self, value: ValueId) -> Usage {
+        self.usages[self.class(value)]
     }
 }

@@ -7,11 +7,9 @@ use smallvec::SmallVec;
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{CellId, DType, Effect, Literal, Primitive, SourceId, Type, ValueId};
 
-use super::aliases::Fate;
-use super::facts::{Fact, infer};
-use crate::ir::{Graph, Node, Op};
-use crate::model::{Cells, freeze};
-use crate::plan::evaluate;
+use super::aliases::Usage;
+use crate::ir::{Cells, Graph, Node, Op, evaluate};
+use crate::ops::{Fact, Input};
 use crate::{Context, Value, with_memory_limit, wrap_index};
 
 /// A folded tensor may be this much larger than what it is made from. A larger one is made by each call instead.
@@ -110,9 +108,9 @@ impl<'a> Builder<'a> {
             Literal::Cell(cell) => self.cell(*cell),
             Literal::Tuple(items) => {
                 let items = items.iter().map(|item| self.literal(item)).collect();
-                self.single(Op::MakeTuple, items, Some(Fate::default()))
+                self.single(Op::MakeTuple, items, Some(Usage::default()))
             }
-            plain => self.constant(crate::model::value_of(plain, &[])),
+            plain => self.constant(crate::value::heap::value_of(plain, &[])),
         }
     }
 
@@ -148,24 +146,25 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Adds a node with one result, whose fate is None if aliases have not been worked out yet.
-    pub fn single(&mut self, op: Op, inputs: Vec<ValueId>, fate: Option<Fate>) -> ValueId {
-        if let Some(known) = self.fold(&op, &inputs, fate).or_else(|| self.rewrite(&op, &inputs)) {
+    /// Adds a node with one result, whose usage is None if aliases have not been worked out yet.
+    pub fn single(&mut self, op: Op, inputs: Vec<ValueId>, usage: Option<Usage>) -> ValueId {
+        if let Some(known) = self.fold(&op, &inputs, usage).or_else(|| self.rewrite(&op, &inputs)) {
             self.changed = true;
             return known;
         }
-        let facts: SmallVec<[_; 8]> = inputs.iter().map(|&input| (self.fact(input), self.value_of(input))).collect();
+        let facts: SmallVec<[_; 8]> =
+            inputs.iter().map(|&input| Input { fact: self.fact(input), constant: self.value_of(input) }).collect();
         let is_tuple = matches!(op, Op::MakeTuple);
-        let fact = self.fact_from_items(&op, &inputs).unwrap_or_else(|| infer(&op, &facts));
-        let fact = if is_tuple { fact } else { lasting_fact(fact, fate) };
+        let fact = self.fact_from_items(&op, &inputs).unwrap_or_else(|| op.fact(&facts));
+        let fact = if is_tuple { fact } else { enduring_fact(fact, usage) };
         drop(facts);
-        let keeps_items = is_tuple || fate.is_some_and(|fate| !fate.mutated && !fate.lasts);
+        let keeps_items = is_tuple || usage.is_some_and(|usage| !usage.mutated && !usage.persists);
         let known = match (&op, &inputs[..]) {
             (Op::MakeTuple | Op::MakeList, _) if keeps_items => Known::Items(inputs[..].into()),
             (_, &[tensor]) if op.is(TensorOp::Sizes) && keeps_items && self.keeps_header(tensor) => {
                 Known::SizesOf(tensor)
             }
-            (_, &[int, dtype]) if op.is(TensorOp::FromData) && fate == Some(Fate::default()) => {
+            (_, &[int, dtype]) if op.is(TensorOp::FromData) && usage == Some(Usage::default()) => {
                 if (self.fact(int), self.fact(dtype)) == (Fact::Int, Fact::None) {
                     Known::Wraps(int)
                 } else {
@@ -200,13 +199,13 @@ impl<'a> Builder<'a> {
     }
 
     /// Runs a pure op on constants. One that fails is left for the call to report, should it get there.
-    fn fold(&mut self, op: &Op, inputs: &[ValueId], fate: Option<Fate>) -> Option<ValueId> {
+    fn fold(&mut self, op: &Op, inputs: &[ValueId], usage: Option<Usage>) -> Option<ValueId> {
         let values = inputs.iter().map(|&input| self.value_of(input)).collect::<Option<SmallVec<[_; 8]>>>()?;
         let makes_nothing = op.effect() == Effect::Plain
             || op.is(ContainerOp::GetItem)
             || matches!(op, Op::GetField(_) | Op::MakeTuple);
         let is_long = op.is(ContainerOp::Repeat) && values[1].get::<i64>().is_ok_and(|times| times > 1 << 10);
-        let may_freeze = fate == Some(Fate::default()) && !matches!(op, Op::NewObject { .. }) && !is_long;
+        let may_freeze = usage == Some(Usage::default()) && !matches!(op, Op::NewObject { .. }) && !is_long;
         if !op.effect().is_pure() || !(makes_nothing || may_freeze) {
             return None;
         }
@@ -217,7 +216,7 @@ impl<'a> Builder<'a> {
         let result =
             with_memory_limit(Some(limit), || evaluate(self.cx, &self.cells.program.classes, op, &values)).ok()?;
         drop(values);
-        freeze(&result);
+        result.freeze();
         Some(self.constant(result))
     }
 
@@ -272,10 +271,10 @@ impl<'a> Builder<'a> {
 }
 
 /// What is left of a fact about a value that may change.
-pub(super) fn lasting_fact(fact: Fact, fate: Option<Fate>) -> Fact {
+pub(super) fn enduring_fact(fact: Fact, usage: Option<Usage>) -> Fact {
     let holds = match fact {
-        Fact::Tensor { .. } => fate.is_some_and(|fate| !fate.reshaped),
-        Fact::Sequence { .. } => fate.is_some_and(|fate| !fate.mutated && !fate.lasts),
+        Fact::Tensor { .. } => usage.is_some_and(|usage| !usage.reshaped),
+        Fact::Sequence { .. } => usage.is_some_and(|usage| !usage.mutated && !usage.persists),
         _ => true,
     };
     if holds { fact } else { Fact::Something }

@@ -1,38 +1,21 @@
-//! Finds the values whose strides a program can observe. They keep PyTorch's; the rest may be laid out as we like.
+//! Finds the values whose strides a program can see. They keep PyTorch's; the rest may be laid out as we like.
 //!
 //! Strides show in two ways: through a question about them, and through whether `reshape` and its like copy, which
 //! matters only where the memory is written.
 
-use unjit_graph::ops::{TensorOp, ViewOp};
-use unjit_graph::{Effect, Primitive, ValueId};
+use unjit_graph::ops::ViewOp;
+use unjit_graph::{Effect, ValueId};
 
-use super::aliases::{Aliases, Lasting};
+use super::aliases::Aliases;
 use super::ownership::Ownership;
-use crate::ir::{Block, Graph, Node, Op};
-use crate::model::Cells;
-
-fn asks_for_strides(op: &Op) -> bool {
-    use TensorOp::{IsContiguous, StorageOffset, Strides};
-    use ViewOp::{AsComplex, AsStrided, Reinterpret};
-    matches!(
-        op,
-        Op::Primitive(
-            Primitive::Tensor(Strides | StorageOffset | IsContiguous)
-                | Primitive::View(AsStrided | AsComplex | Reinterpret)
-        )
-    )
-}
-
-fn copies_by_strides(op: &Op) -> bool {
-    use ViewOp::{Contiguous, Flatten, Reshape, View};
-    matches!(op, Op::Primitive(Primitive::View(View | Reshape | Flatten | Contiguous)))
-}
+use crate::ir::{Block, Cells, Graph, Node, Op, Persistent};
+use crate::ops::Layout;
 
 struct Search<'a> {
     cells: &'a Cells,
     aliases: Aliases,
     ownership: Ownership,
-    /// Observed values whose origins have not been followed yet.
+    /// Values with visible strides whose origins have not been followed yet.
     pending: Vec<ValueId>,
     /// For each value, those from which it may take its strides.
     origins: Vec<Vec<ValueId>>,
@@ -40,20 +23,20 @@ struct Search<'a> {
     stored: Vec<Vec<ValueId>>,
 }
 
-/// For each value, whether its strides are observed.
-pub(crate) fn observed_layouts(graph: &Graph, cells: &Cells) -> Vec<bool> {
+/// For each value, whether its strides are visible.
+pub(crate) fn visible_strides(graph: &Graph, cells: &Cells) -> Vec<bool> {
     let (aliases, ownership) = (Aliases::of(graph), Ownership::new(graph));
     let (origins, stored) = (vec![Vec::new(); graph.value_count], vec![Vec::new(); graph.value_count]);
     let mut search = Search { cells, aliases, ownership, pending: Vec::new(), origins, stored };
     search.block(&graph.body);
-    let mut observed = vec![false; graph.value_count];
+    let mut visible = vec![false; graph.value_count];
     while let Some(value) = search.pending.pop() {
-        if !std::mem::replace(&mut observed[value.index()], true) {
+        if !std::mem::replace(&mut visible[value.index()], true) {
             search.pending.append(&mut search.origins[value.index()]);
             search.pending.append(&mut search.stored[search.aliases.class(value)]);
         }
     }
-    observed
+    visible
 }
 
 impl Search<'_> {
@@ -74,9 +57,11 @@ impl Search<'_> {
     fn node(&mut self, node: &Node) {
         let (op, inputs) = (&node.op, &node.inputs[..]);
         let may_change =
-            |value| self.aliases.fate(value).written || self.cells.writes_state && self.aliases.fate(value).lasts;
-        let shows = copies_by_strides(op) && may_change(inputs[0]) && !self.ownership.is_handover(node);
-        if shows || asks_for_strides(op) {
+            |value| self.aliases.usage(value).written || self.cells.writes_state && self.aliases.usage(value).persists;
+        let shows = matches!(op.layout(), Layout::ViewsOrCopies { .. })
+            && may_change(inputs[0])
+            && !self.ownership.is_handover(node);
+        if shows || op.layout() == Layout::Reveals {
             self.pending.push(inputs[0]);
         }
         match (op, &node.blocks[..]) {
@@ -88,24 +73,27 @@ impl Search<'_> {
                 }
             }
             // Another method may go on to write through a view of it.
-            (Op::SetField(field), _) if self.cells.is_written(Lasting::Field(*field)) => self.pending.push(inputs[1]),
+            (Op::SetField(field), _) if self.cells.is_written(Persistent::Field(*field)) => {
+                self.pending.push(inputs[1])
+            }
             _ if op.effect() == Effect::Mutate || op.changes_header() => {
                 for &value in &inputs[1..] {
                     self.stored[self.aliases.class(value)].push(value);
                 }
             }
-            _ if op.effect() == Effect::Plain || super::facts::has_own_layout(op) => {}
+            _ if op.effect() == Effect::Plain => {}
+            _ if matches!(op.layout(), Layout::Own | Layout::ViewsOrCopies { inherits: false }) => {}
             _ => node.outputs.iter().for_each(|output| self.origins[output.index()].extend(inputs)),
         }
     }
 }
 
 /// Lets `view` copy wherever that cannot be seen, since our strides may differ there from those that allowed it.
-pub(super) fn relax_views(block: &mut Block, observed: &[bool]) {
+pub(super) fn relax_views(block: &mut Block, visible: &[bool]) {
     for node in &mut block.nodes {
-        if node.op.is(ViewOp::View) && !observed[node.inputs[0].index()] {
+        if node.op.is(ViewOp::View) && !visible[node.inputs[0].index()] {
             node.op = ViewOp::Reshape.into();
         }
-        node.blocks.iter_mut().for_each(|nested| relax_views(nested, observed));
+        node.blocks.iter_mut().for_each(|nested| relax_views(nested, visible));
     }
 }

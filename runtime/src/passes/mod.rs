@@ -3,19 +3,17 @@
 mod aliases;
 mod builder;
 mod dead;
-mod facts;
 mod layout;
 mod ownership;
 mod simplify;
 mod writes;
 
-pub(crate) use aliases::{Aliases, Fate, Lasting};
+pub(crate) use aliases::Aliases;
 pub(crate) use dead::remove_dead;
-pub(crate) use facts::Fact;
 pub(crate) use simplify::inline;
 
-use crate::ir::Graph;
-use crate::model::Cells;
+use crate::ir::{Cells, Graph};
+use crate::ops::Fact;
 use crate::{Context, Result};
 
 /// Each round can uncover work for the next: a folded list decides a branch, which frees a tensor of its writes.
@@ -49,7 +47,7 @@ pub(crate) fn optimize(cx: &Context, cells: &Cells, graph: &mut Graph, arguments
 
 /// Frees the graph from PyTorch's strides where it cannot see them, and returns for each value whether it can.
 pub(crate) fn free_layouts(cells: &Cells, graph: &mut Graph) -> Vec<bool> {
-    let observed = layout::observed_layouts(graph, cells);
-    layout::relax_views(&mut graph.body, &observed);
-    observed
+    let visible = layout::visible_strides(graph, cells);
+    layout::relax_views(&mut graph.body, &visible);
+    visible
 }

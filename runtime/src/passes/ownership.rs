@@ -1,36 +1,15 @@
 //! Follows a graph in program order, and knows which tensors have no other alias at each point.
 
-use unjit_graph::ops::ViewOp;
 use unjit_graph::{Effect, Primitive, ValueId};
 
 use crate::ir::{Graph, Node, Op, use_counts};
+use crate::ops::view::covers_input;
 
 pub(super) struct Ownership {
     uses_left: Vec<u32>,
     /// For a value that is the only name of its memory, the depth of the block that defines it.
     owner: Vec<Option<usize>>,
     depth: usize,
-}
-
-/// Whether it is a view that covers its whole input, and is dense if that is.
-fn covers_input(op: &Op) -> bool {
-    use ViewOp::*;
-    matches!(
-        op,
-        Op::Primitive(Primitive::View(
-            View | Reshape
-                | Flatten
-                | Unflatten
-                | Permute
-                | Transpose
-                | MoveDims
-                | Squeeze
-                | Unsqueeze
-                | Alias
-                | Contiguous
-                | To
-        ))
-    )
 }
 
 impl Ownership {
@@ -50,7 +29,7 @@ impl Ownership {
 
     /// Whether the node is a view that takes its input over, so that nothing can tell whether it copied.
     pub fn is_handover(&self, node: &Node) -> bool {
-        covers_input(&node.op) && self.consumes(node.inputs[0])
+        matches!(node.op, Op::Primitive(Primitive::View(op)) if covers_input(op)) && self.consumes(node.inputs[0])
     }
 
     /// Passes a node. Its blocks are passed afterwards, each between [`enter`](Self::enter) and [`leave`](Self::leave).

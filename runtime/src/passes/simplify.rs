@@ -3,11 +3,10 @@
 use unjit_graph::ops::ScalarOp;
 use unjit_graph::{CellId, FunctionId, Literal, MAX_NESTING, SourceId, ValueId};
 
-use super::aliases::{Aliases, Fate};
-use super::builder::{Builder, Known, lasting_fact};
-use super::facts::Fact;
-use crate::ir::{Block, Field, Graph, Op};
-use crate::model::{Cells, Method, Sites};
+use super::aliases::{Aliases, Usage};
+use super::builder::{Builder, Known, enduring_fact};
+use crate::ir::{Block, Cells, Field, Graph, Method, Op, Sites};
+use crate::ops::Fact;
 use crate::{Context, Result, Value};
 
 /// The most values in one method once its calls are inlined.
@@ -74,8 +73,8 @@ impl Scope<'_> {
         old.iter().zip(new).for_each(|(old, new)| self.values[old.index()] = *new);
     }
 
-    fn fate(&self, old: ValueId) -> Option<Fate> {
-        self.aliases.map(|aliases| aliases.fate(old))
+    fn usage(&self, old: ValueId) -> Option<Usage> {
+        self.aliases.map(|aliases| aliases.usage(old))
     }
 }
 
@@ -115,12 +114,12 @@ pub(super) fn simplify(
         Simplifier { out: Builder::new(cx, cells), sites: &mut Sites::default(), depth: 0, loops: 0, work: 0 };
     let mut scope = Scope { values: vec![ValueId(0); graph.value_count], aliases: Some(&aliases), caller: None };
     // Two arguments may be one tensor, so a new header for either may be a new header for both.
-    let reshaped = graph.body.parameters.iter().any(|&old| aliases.fate(old).reshaped);
+    let reshaped = graph.body.parameters.iter().any(|&old| aliases.usage(old).reshaped);
     let parameter = |(index, &old): (usize, &ValueId)| {
-        let fate = Fate { reshaped, ..aliases.fate(old) };
+        let usage = Usage { reshaped, ..aliases.usage(old) };
         simplifier
             .out
-            .new_value(Known::Nothing, lasting_fact(arguments.get(index).copied().unwrap_or_default(), Some(fate)))
+            .new_value(Known::Nothing, enduring_fact(arguments.get(index).copied().unwrap_or_default(), Some(usage)))
     };
     let parameters: Vec<_> = graph.body.parameters.iter().enumerate().map(parameter).collect();
     let results = simplifier.block(&graph.body, &parameters, &mut scope)?;
@@ -222,7 +221,7 @@ impl Simplifier<'_> {
         let new = match (op, outputs) {
             (Op::Constant(value), _) => vec![self.out.constant(value)],
             (Op::State(cell), _) => vec![self.out.cell(cell)],
-            (op, &[only]) if !matches!(op, Op::Unpack) => vec![self.out.single(op, inputs, scope.fate(only))],
+            (op, &[only]) if !matches!(op, Op::Unpack) => vec![self.out.single(op, inputs, scope.usage(only))],
             (op, _) => {
                 let new = self.unknowns(outputs.len());
                 self.out.push(op, inputs, new.clone(), Vec::new());

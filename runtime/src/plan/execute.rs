@@ -5,9 +5,8 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::frame::Frame;
-use super::{Instruction, Plan, Profile, Step, evaluate};
-use crate::ir::Op;
-use crate::model::Cells;
+use super::{Instruction, Plan, Profile, Step};
+use crate::ir::{Cells, Op, evaluate};
 use crate::{Context, Error, Result, Value};
 
 /// How many rounds of a loop pass between looks at the call's limits, and for how many of them a step counts.
@@ -80,13 +79,15 @@ impl Plan {
         let blame = |error| self.blame(error, cells, step, inputs);
         if let Op::Unpack = step.op {
             let items = unpack(inputs[0], step.outputs.len()).map_err(blame)?;
+            step.check_facts(inputs, &items);
             step.outputs.iter().zip(items).for_each(|(&register, item)| frame.set(register, item));
         } else {
             let start = profile.is_some().then(Instant::now);
             let result = evaluate(cx, &cells.program.classes, &step.op, inputs).map_err(blame)?;
+            step.check_facts(inputs, std::slice::from_ref(&result));
             if let Some((profile, start)) = profile.zip(start) {
-                cx.wait().map_err(blame)?;
-                profile.record(step, start.elapsed(), cx.take_flops(), inputs, &result, || {
+                cx.backend.wait().map_err(blame)?;
+                profile.record(step, start.elapsed(), cx.take_work(), inputs, &result, || {
                     (self.sites.module(cells, step.site), self.sites.places(cells, step.site).into_iter().next())
                 });
             }
@@ -105,6 +106,22 @@ impl Plan {
             format!("{}({})", step.op, shown.join(", "))
         });
         error.at(|| self.sites.describe(cells, step.site, arguments))
+    }
+}
+
+impl Step {
+    /// A wrong fact would be a wrong result with no error, so every test checks every fact that it relies on.
+    #[inline(always)]
+    fn check_facts(&self, inputs: &[&Value], results: &[Value]) {
+        if cfg!(debug_assertions) {
+            for (fact, value) in self.facts.iter().zip(inputs.iter().copied().chain(results)) {
+                assert!(
+                    fact.holds_for(value),
+                    "{}{inputs:?} -> {results:?}: {fact:?} is not true of {value:?}",
+                    self.op
+                );
+            }
+        }
     }
 }
 

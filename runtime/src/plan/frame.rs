@@ -1,6 +1,6 @@
 //! A call's registers, and the instructions that only work on the numbers in them.
 
-use super::{Instruction, Operand};
+use super::{Instruction, Source};
 use crate::Value;
 use crate::ops::scalar::{Real, quickly};
 
@@ -11,10 +11,10 @@ pub(super) struct Frame<'a> {
 
 impl Frame<'_> {
     #[inline(always)]
-    pub fn get(&self, operand: Operand) -> &Value {
+    pub fn get(&self, operand: Source) -> &Value {
         match operand {
-            Operand::Register(index) => &self.registers[index as usize],
-            Operand::Constant(index) => &self.constants[index as usize],
+            Source::Register(index) => &self.registers[index as usize],
+            Source::Constant(index) => &self.constants[index as usize],
         }
     }
 

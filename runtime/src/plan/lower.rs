@@ -2,10 +2,10 @@
 
 use unjit_graph::{Effect, Primitive, ValueId};
 
-use super::{Instruction, Operand, Plan, Register, Step};
+use super::{Instruction, Plan, Register, Source, Step};
 use crate::Value;
-use crate::ir::{Block, Graph, Node, Op, contains, use_counts};
-use crate::model::Sites;
+use crate::ir::{Block, Graph, Node, Op, Sites, contains, use_counts};
+use crate::ops::Fact;
 use crate::ops::scalar::is_quick;
 
 /// Each carried value costs a search of the body to see whether it can keep one register.
@@ -13,7 +13,7 @@ const MOST_KEPT_IN_PLACE: usize = 32;
 
 #[derive(Clone, Copy)]
 struct Place {
-    operand: Operand,
+    operand: Source,
     /// The depth of the block that defines it. Only that block may empty it, since a deeper one may run again.
     depth: usize,
     uses_left: u32,
@@ -23,7 +23,8 @@ struct Place {
     destination: Option<Register>,
 }
 
-struct Lowering {
+struct Lowering<'f> {
+    facts: &'f [Fact],
     code: Vec<Instruction>,
     constants: Vec<Value>,
     register_count: usize,
@@ -33,17 +34,19 @@ struct Lowering {
 }
 
 impl Plan {
-    pub fn new(graph: &Graph, sites: Sites) -> Plan {
-        let unplaced = |uses_left| Place {
-            operand: Operand::Register(0),
-            depth: 0,
-            uses_left,
-            is_plain: false,
-            destination: None,
-        };
+    /// `facts` has one for each value, or is empty.
+    pub fn new(graph: &Graph, facts: &[Fact], sites: Sites) -> Plan {
+        let unplaced =
+            |uses_left| Place { operand: Source::Register(0), depth: 0, uses_left, is_plain: false, destination: None };
         let places = use_counts(graph).into_iter().map(unplaced).collect();
-        let mut lowering =
-            Lowering { code: Vec::new(), constants: Vec::new(), register_count: 0, places, dead: vec![Vec::new()] };
+        let mut lowering = Lowering {
+            facts,
+            code: Vec::new(),
+            constants: Vec::new(),
+            register_count: 0,
+            places,
+            dead: vec![Vec::new()],
+        };
         lowering.define_all(&graph.body.parameters);
         let result = lowering.new_register();
         lowering.block(&graph.body, &[result]);
@@ -54,7 +57,7 @@ impl Plan {
     }
 }
 
-impl Lowering {
+impl Lowering<'_> {
     fn new_register(&mut self) -> Register {
         self.register_count += 1;
         self.register_count - 1
@@ -68,7 +71,7 @@ impl Lowering {
         let place = &mut self.places[value.index()];
         // A result outlives its block, which therefore must not empty it.
         let is_plain = is_plain || place.destination == Some(register);
-        *place = Place { operand: Operand::Register(register as u32), depth: self.dead.len() - 1, is_plain, ..*place };
+        *place = Place { operand: Source::Register(register as u32), depth: self.dead.len() - 1, is_plain, ..*place };
         if place.uses_left == 0 && !is_plain {
             self.dead[place.depth].push(register);
         }
@@ -80,10 +83,10 @@ impl Lowering {
         registers
     }
 
-    fn read(&mut self, value: ValueId) -> Operand {
+    fn read(&mut self, value: ValueId) -> Source {
         let place = &mut self.places[value.index()];
         place.uses_left -= 1;
-        if let (Operand::Register(register), 0, false) = (place.operand, place.uses_left, place.is_plain) {
+        if let (Source::Register(register), 0, false) = (place.operand, place.uses_left, place.is_plain) {
             self.dead[place.depth].push(register as Register);
         }
         place.operand
@@ -101,10 +104,10 @@ impl Lowering {
     /// Moves the value if this is its last use and the current block may empty it, and copies it otherwise.
     fn assign(&mut self, value: ValueId, to: Register) {
         let from = self.read(value);
-        if from == Operand::Register(to as u32) {
+        if from == Source::Register(to as u32) {
             return;
         }
-        let last = self.dead.last_mut().and_then(|dead| dead.pop_if(|last| Operand::Register(*last as u32) == from));
+        let last = self.dead.last_mut().and_then(|dead| dead.pop_if(|last| Source::Register(*last as u32) == from));
         self.code.push(last.map_or(Instruction::Copy { from, to }, |from| Instruction::Move { from, to }));
     }
 
@@ -121,7 +124,7 @@ impl Lowering {
     fn node(&mut self, node: &Node) {
         match (&node.op, &node.blocks[..]) {
             (Op::Constant(value), _) => {
-                self.places[node.outputs[0].index()].operand = Operand::Constant(self.constants.len() as u32);
+                self.places[node.outputs[0].index()].operand = Source::Constant(self.constants.len() as u32);
                 self.constants.push(value.clone());
             }
             (&Op::State(cell), _) => {
@@ -144,8 +147,16 @@ impl Lowering {
                 for (&value, &register) in node.outputs.iter().zip(&outputs) {
                     self.define(value, register, op.effect() == Effect::Plain);
                 }
-                let step =
-                    Box::new(Step { op: op.clone(), inputs, outputs, dead: self.take_dead(), site: node.source });
+                let checked = node.inputs.iter().chain(&node.outputs).filter(|_| cfg!(debug_assertions));
+                let facts = checked.filter_map(|value| self.facts.get(value.index()).copied()).collect();
+                let step = Box::new(Step {
+                    op: op.clone(),
+                    inputs,
+                    outputs,
+                    dead: self.take_dead(),
+                    site: node.source,
+                    facts,
+                });
                 self.code.push(match (scalar, &step.inputs[..], &step.outputs[..]) {
                     (Some(op), &[a, b] | &[a @ b], &[to]) => {
                         Instruction::Scalar { op, inputs: [a, b], to, is_test: false, step }
@@ -171,7 +182,7 @@ impl Lowering {
         let condition = self.read(node.inputs[0]);
         let outputs: Vec<_> = node.outputs.iter().map(|&value| self.register_for(value)).collect();
         if let Some(Instruction::Scalar { to, is_test, .. }) = self.code.last_mut() {
-            *is_test = condition == Operand::Register(*to as u32) && self.places[node.inputs[0].index()].uses_left == 0;
+            *is_test = condition == Source::Register(*to as u32) && self.places[node.inputs[0].index()].uses_left == 0;
         }
         let test = self.reserve();
         self.dead.push(Vec::new());
@@ -192,9 +203,9 @@ impl Lowering {
         node.inputs[1..].iter().zip(&waiting).for_each(|(&value, &to)| self.assign(value, to));
         let (trips, index) = (self.read(node.inputs[0]), self.new_register());
         let is_endless =
-            matches!(trips, Operand::Constant(at) if matches!(self.constants[at as usize], Value::Int(i64::MAX)));
+            matches!(trips, Source::Constant(at) if matches!(self.constants[at as usize], Value::Int(i64::MAX)));
         let is_counted = !is_endless || self.places[body.parameters[0].index()].uses_left > 0;
-        self.code.push(Instruction::Copy { from: Operand::Constant(self.constants.len() as u32), to: index });
+        self.code.push(Instruction::Copy { from: Source::Constant(self.constants.len() as u32), to: index });
         self.constants.push(Value::Int(-1));
         let head = self.reserve();
         self.dead.push(Vec::new());

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Step;
 use crate::Value;
+use crate::backend::Work;
 
 /// Totals for each step, in the order of their first runs, over all the calls that it was handed to.
 #[derive(Debug, Default)]
@@ -24,6 +25,8 @@ pub struct StepProfile {
     /// Of the tensors that it took and gave when it first ran.
     pub shapes: String,
     pub calls: u64,
+    /// How often a fused kernel declined its arguments, so that the ops which it replaced ran instead.
+    pub replays: u64,
     pub time: Duration,
     /// Zero for a step that does not count its arithmetic.
     pub flops: u64,
@@ -41,7 +44,7 @@ impl Profile {
         &mut self,
         step: &Step,
         time: Duration,
-        flops: u64,
+        work: Work,
         inputs: &[&Value],
         result: &Value,
         origin: impl FnOnce() -> (String, Option<String>),
@@ -55,7 +58,8 @@ impl Profile {
         let total = &mut self.steps[index];
         total.calls += 1;
         total.time += time;
-        total.flops = total.flops.saturating_add(flops);
+        total.flops = total.flops.saturating_add(work.flops);
+        total.replays += work.replays;
         if matches!(step.op.effect(), unjit_graph::Effect::Fresh | unjit_graph::Effect::Write) {
             total.bytes = inputs.iter().copied().chain([result]).map(bytes_in).fold(total.bytes, u64::saturating_add);
         }

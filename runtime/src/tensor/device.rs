@@ -1,6 +1,6 @@
 //! Tensors on a GPU. Any tensor can be read on the host too, which then waits for the kernels that write it.
 
-use unjit_cuda::Device;
+use unjit_driver::Device;
 use unjit_graph::DType;
 
 use super::{Dims, Storage, Tensor, checked_numel};

@@ -213,3 +213,13 @@ macro_rules! with_width {
             I64 | F64 => u64, C64 => [u32; 2], C128 => [u64; 2])
     };
 }
+
+/// The dtype that sums of this one are kept in. Integer sums wrap the same way at any width.
+pub(crate) fn summed_as(dtype: DType) -> DType {
+    match dtype {
+        DType::F16 | DType::BF16 | DType::F32 => DType::F32,
+        DType::F64 => DType::F64,
+        DType::C64 | DType::C128 => DType::C128,
+        _ => DType::I64,
+    }
+}

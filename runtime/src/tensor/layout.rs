@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use smallvec::{SmallVec, smallvec};
 use unjit_graph::MAX_RANK;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Tensor};
 
 /// Sizes, strides, or a list of dimensions.
 pub type Dims = SmallVec<[usize; 6]>;
@@ -186,4 +186,17 @@ impl MemoryFormat {
             (_, rank) => bail!("the memory format {self:?} does not apply to a tensor of rank {rank}"),
         }
     }
+}
+
+/// The strides of a new tensor.
+pub(crate) fn strides_for(sizes: &[usize], channels_last: bool) -> Result<Dims> {
+    checked_numel(sizes)?;
+    Ok(if channels_last { channels_last_strides(sizes) } else { contiguous_strides(sizes) })
+}
+
+/// The sizes of `x`, with one changed.
+pub(crate) fn resized(x: &Tensor, dim: usize, size: usize) -> Dims {
+    let mut sizes = Dims::from_slice(x.sizes());
+    sizes[dim] = size;
+    sizes
 }

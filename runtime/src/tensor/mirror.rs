@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use unjit_cuda::{Device, Memory};
+use unjit_driver::{Device, Memory};
 
 use super::allocator::Charge;
 use crate::{Error, Result};

@@ -5,23 +5,29 @@ mod element;
 
 mod allocator;
 mod device;
+pub(crate) mod faults;
 mod layout;
 mod mirror;
+mod scalar;
 mod storage;
 mod views;
+mod walk;
 
 use std::sync::Arc;
 
-use bytemuck::Pod;
-use unjit_graph::{DType, Quantization};
-
 pub use allocator::Buffer;
 pub(crate) use allocator::{release_kept_memory, with_memory_limit};
+use bytemuck::Pod;
+pub(crate) use element::summed_as;
 pub use element::{Bool, Element};
+pub(crate) use faults::Fault;
 pub use layout::*;
+pub use scalar::Scalar;
 pub use storage::Loan;
 pub(crate) use storage::Storage;
 use storage::{Memory, SharedHeader};
+use unjit_graph::{DType, Quantization};
+pub(crate) use walk::Walk;
 
 use crate::Result;
 
@@ -89,6 +95,13 @@ impl Tensor {
         Tensor::new(buffer, sizes)
     }
 
+    /// The vector of `element(0)`, `element(1)` and so on.
+    pub(crate) fn from_fn<T: Element>(length: usize, mut element: impl FnMut(usize) -> T) -> Result<Tensor> {
+        let mut buffer = Buffer::<T>::new(&[length])?;
+        buffer.iter_mut().enumerate().for_each(|(at, slot)| *slot = element(at));
+        Tensor::new(buffer, &[length])
+    }
+
     /// A tensor over a caller's memory, which must be aligned for the dtype.
     pub fn lent(loan: &Loan, dtype: DType, sizes: &[usize], strides: &[usize], offset: usize) -> Result<Tensor> {
         Tensor::over(loan.0.clone(), dtype, Dims::from_slice(sizes), Dims::from_slice(strides), offset)
@@ -139,6 +152,17 @@ impl Tensor {
     /// Whether it has no gaps and dimension 1 is the innermost, at any rank.
     pub fn is_channels_last(&self) -> bool {
         is_dense_in(self.sizes(), self.strides(), channels_last_order(self.rank()))
+    }
+
+    /// PyTorch's `suggest_memory_format`: whether the strides are ordered as channels-last ones are, gaps or not.
+    pub(crate) fn suggests_channels_last(&self) -> bool {
+        let (sizes, strides, mut least) = (self.sizes(), self.strides(), 0);
+        let follows = |dim: usize| {
+            let fits = sizes[dim] > 0 && strides[dim] >= least && (dim > 0 || least != strides[1]);
+            least = strides[dim].saturating_mul(sizes[dim]);
+            fits
+        };
+        matches!(self.rank(), 4 | 5) && strides[1] > 0 && channels_last_order(self.rank()).all(follows)
     }
 
     /// Whether the elements fill their memory, each in a place of its own, in some order of the dimensions.
@@ -221,6 +245,11 @@ impl Tensor {
     /// Whether this is a constant of a model, which nothing can change.
     pub fn is_frozen(&self) -> bool {
         self.storage().is_frozen()
+    }
+
+    /// Whether its memory is a caller's, under a [`Loan`].
+    pub(crate) fn is_lent(&self) -> bool {
+        self.storage().is_lent()
     }
 
     /// Whether no other name or view can reach these elements.

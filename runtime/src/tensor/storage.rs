@@ -3,19 +3,21 @@
 //! Both changes go through shared references, as PyTorch's memory model demands. They are sound because of three rules:
 //! - Whatever several threads can reach is frozen first, and what is frozen refuses every change.
 //! - Everything else belongs to one call, or to one instance whose calls take turns.
-//! - Only an op with the `Write` effect changes anything, and it holds no other borrow of what it changes.
+//! - Only an op with the `Write` effect changes anything, and it holds no other borrow of what it changes. Such ops run
+//!   only inside a model's call, which takes its arguments over and detaches its result.
 //!
 //! A storage that a GPU has used has a [`Mirror`] there. What is frozen was made on the host, so that side stays current.
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
-use unjit_cuda::Device;
+use unjit_driver::Device;
 
 use super::Header;
 use super::allocator::Block;
@@ -123,7 +125,7 @@ impl Storage {
         if mirror.is_current(Side::Host, mirror.memory.is_borrowed()) {
             return Ok(());
         }
-        crate::cuda::faults::check()?;
+        super::faults::check()?;
         if !matches!(self.memory(), Memory::Owned(_)) {
             self.replace(Memory::Owned(Block::new(self.len)?));
         }
@@ -153,6 +155,10 @@ impl Storage {
     pub fn is_owned(&self) -> bool {
         matches!(self.memory(), Memory::Owned(_) | Memory::Absent)
             && self.mirror().is_none_or(|mirror| !mirror.memory.is_borrowed())
+    }
+
+    pub(super) fn is_lent(&self) -> bool {
+        matches!(self.memory(), Memory::Lent { .. }) || self.mirror().is_some_and(|mirror| mirror.memory.is_borrowed())
     }
 
     pub(super) fn is_on_host(&self) -> bool {
@@ -279,7 +285,8 @@ pub struct Loan(pub(super) Arc<Storage>, Option<&'static Device>);
 impl Loan {
     /// # Safety
     /// The range must stay valid, and untouched by others, until the loan is dropped, and no call that uses it may
-    /// still be running then. If `writable` is false, a model that writes to it writes to a copy.
+    /// still be running then. No borrow of a tensor over it may be live during such a call, or when the loan is dropped.
+    /// If `writable` is false, a model that writes to it writes to a copy.
     pub unsafe fn new(start: *mut u8, len: usize, writable: bool) -> Loan {
         let start = if len == 0 { std::ptr::dangling_mut::<u128>().cast() } else { start };
         Loan(Storage::new(Memory::Lent { start, len, writable }), None)
@@ -289,7 +296,7 @@ impl Loan {
     /// As for [`new`](Self::new). The range is on `device`, and is ready for work on its legacy default stream.
     pub unsafe fn on_device(device: &'static Device, address: u64, len: usize, writable: bool) -> Loan {
         // SAFETY: the caller keeps the range valid until the loan is dropped, which waits for the device.
-        let memory = unsafe { unjit_cuda::Memory::borrowed(device, address, len) };
+        let memory = unsafe { unjit_driver::Memory::borrowed(device, address, len) };
         Loan(Storage::over_mirror(Mirror::lent(memory, writable), len), Some(device))
     }
 }

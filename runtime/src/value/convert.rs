@@ -6,7 +6,7 @@ use num_complex::Complex64;
 use smallvec::{SmallVec, smallvec};
 use unjit_graph::DType;
 
-use crate::{Dims, Element, Error, ErrorKind, MemoryFormat, Result, Scalar, Tensor, Value};
+use crate::{Dims, Error, ErrorKind, MemoryFormat, Result, Scalar, Tensor, Value};
 
 /// An `int[]` argument. One int stands for a list of one.
 pub type Ints = SmallVec<[i64; 6]>;
@@ -23,17 +23,6 @@ impl Value {
     #[cold]
     pub(crate) fn is_not(&self, expected: &str) -> Error {
         invalid!("expected {expected}, not {}", self.type_name())
-    }
-}
-
-impl Tensor {
-    /// The one element.
-    pub fn item(&self) -> Result<Scalar> {
-        ensure!(self.numel() == 1, "a tensor of {} elements is not one number", self.numel());
-        if self.dtype().is_quantized() {
-            unsupported!("reading a number from a quantized tensor; dequantize it first");
-        }
-        with_element!(self.dtype(), T => Ok(self.elements::<T>()?[0].to_scalar()))
     }
 }
 

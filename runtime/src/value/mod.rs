@@ -3,15 +3,14 @@
 mod compare;
 mod convert;
 mod format;
-mod scalar;
+pub(crate) mod heap;
 mod shared;
 
 use std::sync::Arc;
 
-use num_complex::Complex64;
-
 pub use convert::{FromValue, Ints};
-pub use scalar::Scalar;
+pub use heap::Saved;
+use num_complex::Complex64;
 pub use shared::{Dict, Key, List, Object, Shared};
 
 use crate::Tensor;
@@ -66,6 +65,33 @@ impl Value {
             Value::Tuple(items) => items.iter().all(Value::is_plain),
             Value::Tensor(_) | Value::List(_) | Value::Dict(_) | Value::Object(_) => false,
             _ => true,
+        }
+    }
+
+    /// A number that tells a tensor, a container or an object from all others that are alive.
+    pub(crate) fn identity(&self) -> Option<usize> {
+        match self {
+            Value::Tensor(tensor) => Some(tensor.identity()),
+            Value::List(list) | Value::Object(Object { fields: list, .. }) => Some(list.identity()),
+            Value::Dict(dict) => Some(dict.identity()),
+            _ => None,
+        }
+    }
+
+    /// Makes it, and all that it holds, a constant.
+    pub(crate) fn freeze(&self) {
+        match self {
+            Value::Tensor(tensor) => tensor.storage().freeze(),
+            Value::Tuple(items) => items.iter().for_each(Value::freeze),
+            Value::List(list) | Value::Object(Object { fields: list, .. }) if !list.is_frozen() => {
+                list.freeze();
+                list.read().iter().for_each(Value::freeze);
+            }
+            Value::Dict(dict) if !dict.is_frozen() => {
+                dict.freeze();
+                dict.read().iter().flat_map(|(key, value)| [key.value(), value]).for_each(Value::freeze);
+            }
+            _ => {}
         }
     }
 

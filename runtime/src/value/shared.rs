@@ -2,7 +2,8 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::IndexMap;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -69,6 +70,10 @@ impl Key {
     pub fn new(value: Value) -> Result<Key> {
         ensure!(value.is_plain() || value.as_tensor().is_some(), "{} cannot be a dict's key", value.type_name());
         Ok(Key(value))
+    }
+
+    pub(crate) fn into_value(self) -> Value {
+        self.0
     }
 
     pub fn value(&self) -> &Value {

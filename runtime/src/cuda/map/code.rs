@@ -3,8 +3,9 @@
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp as Op;
 
+use crate::Fault;
 use crate::cuda::source::complete;
-use crate::map::{Action, Fault, Instruction, Part, Program, Strength};
+use crate::expr::{Action, Instruction, Part, Program, Strength};
 
 pub const FUNCTIONS: &str = include_str!("../kernels/map.cu");
 
@@ -15,10 +16,6 @@ pub fn has_kernel(program: &Program) -> bool {
         matches!(step.action, Action::Apply(Polygamma | GammaLower | GammaUpper | Zeta | I0 | I1 | I0e | I1e, _))
     };
     !program.instructions.iter().any(is_missing)
-}
-
-pub fn may_fail(program: &Program) -> bool {
-    program.instructions.iter().any(|step| matches!(step.action, Action::Fail(..)))
 }
 
 /// The operands that have dimensions, in the order of their strides in the kernel's walk.
@@ -58,7 +55,7 @@ pub fn float_function(name: &str, program: &Program) -> Option<String> {
         _ => statement(program, at, step),
     };
     let body = program.instructions.iter().enumerate().map(line).collect::<Vec<_>>().join("\n    ");
-    let fits = program.dtype == DType::F32 && has_kernel(program) && !may_fail(program);
+    let fits = program.dtype == DType::F32 && has_kernel(program) && !program.may_fail();
     fits.then(|| format!("float {name}(float x) {{\n    {body}\n    return v{};\n}}\n", program.results[0]))
 }
 

@@ -4,19 +4,20 @@ mod code;
 
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
-use unjit_cuda::Kernel;
+use unjit_driver::Kernel;
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
+use super::Cuda;
 use super::launch::{MOST_AXES, Out, Words, items};
-use super::{Cuda, faults};
-use crate::backend::MapKernels;
-use crate::map::{Compiled, Map, Operand, OperandType, Program, Shape, Strength, broadcast_stride};
+use crate::backend::{Compiled, MapKernels};
+use crate::expr::{Expression, Operand, OperandType, Program, Shape, Strength, broadcast_stride};
+use crate::tensor::faults;
 use crate::{Result, Tensor, memory_order};
 
 /// A program's kernel on each device that has run it, by ordinal.
 #[derive(Default)]
-pub struct MapOnDevices(Mutex<SmallVec<[(usize, Kernel); 1]>>);
+struct MapOnDevices(Mutex<SmallVec<[(usize, Kernel); 1]>>);
 
 impl MapKernels for Cuda {
     fn map(&self, compiled: &Compiled, operands: &[Operand], shape: Shape) -> Result<Tensor> {
@@ -34,7 +35,7 @@ impl MapKernels for Cuda {
         for operand in operands {
             described.0.extend(self.describe(operand)?);
         }
-        let fault = code::may_fail(program).then(faults::word).transpose()?;
+        let fault = program.may_fail().then(faults::word).transpose()?;
         let kernel = self.map_kernel(compiled)?;
         self.launch(
             kernel,
@@ -89,7 +90,8 @@ impl Cuda {
     }
 
     fn map_kernel(&self, compiled: &Compiled) -> Result<Kernel> {
-        let (ordinal, mut own) = (self.device.ordinal(), compiled.cuda.0.lock());
+        let MapOnDevices(kernels) = compiled.prepared.get_or_make(|| Ok(MapOnDevices::default()))?;
+        let (ordinal, mut own) = (self.device.ordinal(), kernels.lock());
         if let Some((_, kernel)) = own.iter().find(|(device, _)| *device == ordinal) {
             return Ok(*kernel);
         }
@@ -100,10 +102,9 @@ impl Cuda {
 }
 
 /// CUDA C that defines each name as a function of one float; with no map, the identity. None if a map needs the host.
-pub(super) fn float_functions<'a>(maps: impl Iterator<Item = (&'a str, Option<&'a Map>)>) -> Option<String> {
-    let float = [Some(OperandType { dtype: DType::F32, strength: Strength::Tensor })];
-    let define = |(name, map): (&str, Option<&Map>)| match map {
-        Some(map) => code::float_function(name, &map.program(&float).ok()?),
+pub(super) fn float_functions<'a>(maps: impl Iterator<Item = (&'a str, Option<&'a Expression>)>) -> Option<String> {
+    let define = |(name, map): (&str, Option<&Expression>)| match map {
+        Some(map) => code::float_function(name, &map.float32_program(1)?),
         None => Some(format!("float {name}(float x) {{ return x; }}\n")),
     };
     [Some(code::FUNCTIONS.to_owned())].into_iter().chain(maps.map(define)).collect()
@@ -112,7 +113,7 @@ pub(super) fn float_functions<'a>(maps: impl Iterator<Item = (&'a str, Option<&'
 /// The program of one op on tensors of one dtype, if it takes them.
 fn program_of(op: ElementwiseOp, dtype: DType) -> Option<Program> {
     let operand = Some(OperandType { dtype, strength: Strength::Tensor });
-    Map::single(op).program(&vec![operand; op.signature().parameters.len()]).ok()
+    Expression::single(op).program(&vec![operand; op.signature().parameters.len()]).ok()
 }
 
 pub(super) fn runs_on_host(op: ElementwiseOp) -> bool {

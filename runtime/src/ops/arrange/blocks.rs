@@ -1,8 +1,7 @@
 //! Blocks of pixels to channels, and back.
 
-use super::strides_for;
 use crate::backend::Combine;
-use crate::{Context, Dims, Ints, MemoryFormat, Result, Tensor, checked_numel, to_sizes};
+use crate::{Context, Dims, Ints, MemoryFormat, Result, Tensor, checked_numel, strides_for, to_sizes};
 
 /// The dimensions before the last three, and those.
 fn split_image(x: &Tensor) -> Result<(&[usize], [usize; 3])> {

@@ -2,8 +2,7 @@
 
 use unjit_graph::DType;
 
-use super::{resized, strides_for};
-use crate::{Context, Dims, Result, Tensor, wrap_dim};
+use crate::{Context, Dims, Result, Tensor, resized, strides_for, wrap_dim};
 
 fn common_dtype(tensors: &[Tensor]) -> Result<DType> {
     tensors.iter().map(Tensor::dtype).reduce(DType::promote).ok_or_else(|| invalid!("the list of tensors is empty"))

@@ -2,9 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::strides_for;
 use crate::ops::tensor::fill_value;
-use crate::{Context, Dims, Result, Scalar, Tensor};
+use crate::{Context, Dims, Result, Scalar, Tensor, strides_for};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {

@@ -3,9 +3,10 @@
 use smallvec::smallvec;
 use unjit_graph::DType;
 
-use super::resized;
-use crate::{Buffer, Context, Dims, Ints, MemoryFormat, Result, Tensor, Value};
-use crate::{checked_numel, contiguous_strides, wrap_dim, wrap_dims};
+use crate::{
+    Buffer, Context, Dims, Ints, MemoryFormat, Result, Tensor, Value, checked_numel, contiguous_strides, resized,
+    wrap_dim, wrap_dims,
+};
 
 pub(super) fn tile(cx: &Context, x: &Tensor, mut repeats: Dims) -> Result<Tensor> {
     while repeats.len() < x.rank() {
@@ -53,7 +54,7 @@ fn repeated_indices(counts: &[i64]) -> Result<Tensor> {
 }
 
 impl Context<'_> {
-    pub fn flip(&self, x: &Tensor, dims: &[i64]) -> Result<Tensor> {
+    pub(crate) fn flip(&self, x: &Tensor, dims: &[i64]) -> Result<Tensor> {
         wrap_dims(dims, x.rank())?.into_iter().filter(|_| x.numel() > 1).try_fold(x.clone(), |x, dim| {
             let size = x.sizes()[dim];
             self.select_in_layout(&x, dim, &Tensor::from_fn(size, |at| (size - 1 - at) as i64)?)

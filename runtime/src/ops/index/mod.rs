@@ -7,33 +7,48 @@ mod store;
 use unjit_graph::DType;
 use unjit_graph::ops::IndexOp;
 
-use super::Args;
+use super::{Args, Fact, Family, Input, Layout};
 use crate::backend::Selection;
 use crate::{Context, MemoryFormat, Result, Tensor, Value, contiguous_strides, dense_strides, memory_order, wrap_dim};
 
-pub(super) fn run(cx: &Context, op: IndexOp, args: Args) -> Result<Value> {
-    let x: &Tensor = args.get(0)?;
-    let store = |target: &Tensor| match op {
-        IndexOp::IndexPut | IndexOp::IndexPutInPlace => store::index_put(cx, target, args),
-        IndexOp::IndexUpdate | IndexOp::IndexUpdateInPlace => store::index_update(cx, target, args),
-        _ => store::scatter(cx, target, args),
-    };
-    let result = match op {
-        IndexOp::Index => cx.index(x, &args.get::<Vec<_>>(1)?),
-        IndexOp::IndexSelect => cx.index_select(x, args.get(1)?, args.get(2)?),
-        IndexOp::Embedding => cx.embedding(x, args.get(1)?),
-        IndexOp::Gather => cx.gather(x, args.get(1)?, args.get(2)?),
-        IndexOp::IndexPut | IndexOp::IndexUpdate | IndexOp::Scatter => {
-            let copy = cx.copy(x, MemoryFormat::Preserve)?;
-            store(&copy).map(|()| copy)
+impl Family for IndexOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        let x: &Tensor = args.get(0)?;
+        let store = |target: &Tensor| match self {
+            IndexOp::IndexPut | IndexOp::IndexPutInPlace => store::index_put(cx, target, args),
+            IndexOp::IndexUpdate | IndexOp::IndexUpdateInPlace => store::index_update(cx, target, args),
+            _ => store::scatter(cx, target, args),
+        };
+        let result = match self {
+            IndexOp::Index => cx.index(x, &args.get::<Vec<_>>(1)?),
+            IndexOp::IndexSelect => cx.index_select(x, args.get(1)?, args.get(2)?),
+            IndexOp::Embedding => cx.embedding(x, args.get(1)?),
+            IndexOp::Gather => cx.gather(x, args.get(1)?, args.get(2)?),
+            IndexOp::IndexPut | IndexOp::IndexUpdate | IndexOp::Scatter => {
+                let copy = cx.copy(x, MemoryFormat::Preserve)?;
+                store(&copy).map(|()| copy)
+            }
+            IndexOp::IndexPutInPlace | IndexOp::IndexUpdateInPlace | IndexOp::ScatterInPlace => {
+                return store(x).map(Value::from);
+            }
+            IndexOp::Nonzero => cx.nonzero(x),
+            IndexOp::EmbeddingBag => return bag::embedding_bag(cx, args),
+        };
+        result.map(Value::Tensor)
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        match (self, inputs) {
+            (IndexOp::Embedding, [weight, indices]) => {
+                Fact::Tensor { dtype: weight.dtype(), rank: indices.rank().map(|rank| rank + 1) }
+            }
+            _ => Fact::Unknown,
         }
-        IndexOp::IndexPutInPlace | IndexOp::IndexUpdateInPlace | IndexOp::ScatterInPlace => {
-            return store(x).map(Value::from);
-        }
-        IndexOp::Nonzero => cx.nonzero(x),
-        IndexOp::EmbeddingBag => return bag::embedding_bag(cx, args),
-    };
-    result.map(Value::Tensor)
+    }
+
+    fn layout(self) -> Layout {
+        if matches!(self, IndexOp::Embedding | IndexOp::Nonzero) { Layout::Own } else { Layout::Inherits }
+    }
 }
 
 impl Context<'_> {
@@ -42,11 +57,11 @@ impl Context<'_> {
     }
 
     /// NumPy's advanced indexing.
-    pub fn index(&self, x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
+    pub(crate) fn index(&self, x: &Tensor, indices: &[Option<Tensor>]) -> Result<Tensor> {
         self.take(x, &select::advanced(self, x, indices)?)
     }
 
-    pub fn index_select(&self, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+    pub(crate) fn index_select(&self, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
         self.take(x, &select::slices(self, x, wrap_dim(dim, x.rank())?, &slice_index(x, index)?, false)?)
     }
 
@@ -64,16 +79,16 @@ impl Context<'_> {
         self.backend.take(x, selection, dense_strides(&selection.sizes, memory_order(x.sizes(), x.strides())))
     }
 
-    pub fn embedding(&self, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
+    pub(crate) fn embedding(&self, weight: &Tensor, indices: &Tensor) -> Result<Tensor> {
         ensure!(weight.rank() == 2, "a table of embeddings has 2 dimensions, unlike {weight:?}");
         self.take(weight, &select::slices(self, weight, 0, indices, false)?)
     }
 
-    pub fn gather(&self, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+    pub(crate) fn gather(&self, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
         self.take(x, &select::elements(self, x, dim, index)?)
     }
 
-    pub fn nonzero(&self, x: &Tensor) -> Result<Tensor> {
+    pub(crate) fn nonzero(&self, x: &Tensor) -> Result<Tensor> {
         self.backend.nonzero(&self.contiguous_as(x, DType::Bool)?)
     }
 }

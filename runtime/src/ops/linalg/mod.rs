@@ -8,34 +8,36 @@ use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, LinalgOp};
 use unjit_linalg::Routine;
 
-use super::Args;
+use super::{Args, Family};
 use crate::{Context, Dims, Result, Tensor, Value, broadcast_sizes};
 
-pub(super) fn run(cx: &Context, op: LinalgOp, args: Args) -> Result<Value> {
-    match op {
-        LinalgOp::LuFactor => args.call(cx, lu_factor),
-        LinalgOp::LuPermutation => args.call(cx, lu_permutation),
-        LinalgOp::Solve => args.call(cx, solve::solve),
-        LinalgOp::SolveTriangular => args.call(cx, solve::solve_triangular),
-        LinalgOp::Inverse => args.call(cx, solve::inverse),
-        LinalgOp::Determinant => args.call(cx, determinant),
-        LinalgOp::Cholesky => args.call(cx, cholesky),
-        LinalgOp::Reflectors => args.call(cx, reflectors),
-        LinalgOp::Reflect => args.call(cx, reflect),
-        LinalgOp::SingularValues => args.call(cx, singular_values),
-        LinalgOp::Svd => args.call(cx, svd),
-        LinalgOp::HermitianEigen => args.call(cx, hermitian_eigen),
-        LinalgOp::Eigen => args.call(cx, eigen),
-        LinalgOp::PseudoInverse => args.call(cx, solve::pseudo_inverse),
-        LinalgOp::MatrixRank => args.call(cx, solve::matrix_rank),
-        LinalgOp::LeastSquares => args.call(cx, solve::least_squares),
-        LinalgOp::MatrixNorm => args.call(cx, norms::matrix_norm),
-        LinalgOp::Norm => args.call(cx, norms::norm),
-        LinalgOp::Condition => args.call(cx, norms::condition),
-        LinalgOp::MatrixPower => args.call(cx, functions::matrix_power),
-        LinalgOp::MatrixExp => args.call(cx, functions::matrix_exp),
-        LinalgOp::TensorInverse => args.call(cx, solve::tensor_inverse),
-        LinalgOp::TensorSolve => args.call(cx, solve::tensor_solve),
+impl Family for LinalgOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            LinalgOp::LuFactor => args.call(cx, lu_factor),
+            LinalgOp::LuPermutation => args.call(cx, lu_permutation),
+            LinalgOp::Solve => args.call(cx, solve::solve),
+            LinalgOp::SolveTriangular => args.call(cx, solve::solve_triangular),
+            LinalgOp::Inverse => args.call(cx, solve::inverse),
+            LinalgOp::Determinant => args.call(cx, determinant),
+            LinalgOp::Cholesky => args.call(cx, cholesky),
+            LinalgOp::Reflectors => args.call(cx, reflectors),
+            LinalgOp::Reflect => args.call(cx, reflect),
+            LinalgOp::SingularValues => args.call(cx, singular_values),
+            LinalgOp::Svd => args.call(cx, svd),
+            LinalgOp::HermitianEigen => args.call(cx, hermitian_eigen),
+            LinalgOp::Eigen => args.call(cx, eigen),
+            LinalgOp::PseudoInverse => args.call(cx, solve::pseudo_inverse),
+            LinalgOp::MatrixRank => args.call(cx, solve::matrix_rank),
+            LinalgOp::LeastSquares => args.call(cx, solve::least_squares),
+            LinalgOp::MatrixNorm => args.call(cx, norms::matrix_norm),
+            LinalgOp::Norm => args.call(cx, norms::norm),
+            LinalgOp::Condition => args.call(cx, norms::condition),
+            LinalgOp::MatrixPower => args.call(cx, functions::matrix_power),
+            LinalgOp::MatrixExp => args.call(cx, functions::matrix_exp),
+            LinalgOp::TensorInverse => args.call(cx, solve::tensor_inverse),
+            LinalgOp::TensorSolve => args.call(cx, solve::tensor_solve),
+        }
     }
 }
 

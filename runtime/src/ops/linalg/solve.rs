@@ -5,7 +5,7 @@ use unjit_graph::ops::ElementwiseOp;
 use unjit_linalg::Routine;
 
 use super::{adjoint, checked, decompose, hermitian_eigen, identity, matrices, precise, singular_values, squares, svd};
-use crate::map::Operand;
+use crate::expr::Operand;
 use crate::{Context, Ints, Result, Tensor, Value};
 
 /// As NumPy decides whether a right-hand side is a batch of vectors.

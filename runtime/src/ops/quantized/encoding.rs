@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use unjit_cpu::quantized::Affine;
 use unjit_graph::{DType, Float, Quantization};
+use unjit_kernels::quantized::Affine;
 
 use super::dense;
 use crate::{Context, Result, Scalar, Tensor, Value};

@@ -7,7 +7,7 @@ use unjit_graph::{DType, Primitive, Quantization};
 
 use super::convert::encode;
 use super::encoding::{Encoding, integers};
-use crate::ops::{Args, run_family};
+use crate::ops::{Args, Family};
 use crate::{Context, Dims, Result, Tensor, Value};
 
 /// Runs an op of the tensor or the view family that has a quantized argument.
@@ -16,13 +16,13 @@ pub(crate) fn run_on_header(cx: &Context, op: Primitive, args: Args) -> Result<V
     match (op, first, first.and_then(Tensor::quantization).map(|quantization| &**quantization)) {
         (Primitive::Tensor(TensorOp::Write), Some(target), _) => write(cx, target, args.values[1]).map(Value::from),
         (Primitive::Tensor(TensorOp::Item), Some(x), _) => Ok(cx.dequantize(x)?.item()?.into()),
-        (Primitive::View(ViewOp::To | ViewOp::Contiguous | ViewOp::Alias), ..) => run_family(cx, op, args),
+        (Primitive::View(ViewOp::To | ViewOp::Contiguous | ViewOp::Alias), ..) => op.run(cx, args),
         (
             Primitive::View(_),
             Some(x),
             Some(all @ (Quantization::PerChannel { .. } | Quantization::PerChannelFloat { .. })),
         ) => view_channels(cx, op, args, x, all),
-        _ => run_family(cx, op, args),
+        _ => op.run(cx, args),
     }
 }
 
@@ -42,7 +42,7 @@ fn write(cx: &Context, target: &Tensor, value: &Value) -> Result<()> {
 /// the second say which channels are left, and along which dimension.
 fn view_channels(cx: &Context, op: Primitive, args: Args, x: &Tensor, all: &Quantization) -> Result<Value> {
     let (Quantization::PerChannel { axis, .. } | Quantization::PerChannelFloat { axis, .. }) = *all else {
-        return run_family(cx, op, args);
+        return op.run(cx, args);
     };
     let view = |of: Tensor| {
         let values: Vec<Value> = [of.into()].into_iter().chain(args.values[1..].iter().copied().cloned()).collect();

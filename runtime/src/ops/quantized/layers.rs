@@ -1,18 +1,15 @@
 //! Quantized convolution and linear layers.
 
-use std::sync::OnceLock;
-
-use unjit_cpu::quantized::{Axis, Geometry};
 use unjit_graph::ops::ElementwiseOp;
 use unjit_graph::{DType, Quantization};
+use unjit_kernels::quantized::{Axis, Geometry};
 
 use super::encoding::{Encoding, quantization};
-use crate::backend::{ByteFilters, Requantization};
-use crate::ops::dense::{ConvSettings, per_axis};
+use crate::backend::{ByteFilters, ConvSettings, Prepared, Requantization, per_axis};
 use crate::{Context, Dims, Result, Tensor, Value};
 
 /// Packed weights, which serve any number of calls.
-pub(crate) struct Layer {
+pub(crate) struct ByteLayer {
     filters: ByteFilters,
     weight_sizes: Dims,
     /// None for a linear layer.
@@ -35,7 +32,7 @@ fn channel_parameters(weight: &Tensor, geometry: &Geometry) -> Result<(Vec<f32>,
     pairs.iter().cycle().take(geometry.outputs).map(narrow).collect()
 }
 
-impl Layer {
+impl ByteLayer {
     /// The arguments of either op that `pack` takes, and those after them that `run` takes.
     pub fn split<T>(arguments: &[T]) -> (&[T], &[T]) {
         arguments[1..].split_at(arguments.len() - 4)
@@ -55,8 +52,8 @@ impl Layer {
         let mut settings = None;
         if let &[stride, padding, output_padding, dilation, groups, transposed] = spatial {
             geometry.transposed = transposed.get()?;
-            let values = [stride, padding, dilation, groups, output_padding];
-            let settings = settings.insert(ConvSettings::new(&values[..4 + usize::from(geometry.transposed)])?);
+            let output_padding = geometry.transposed.then_some(output_padding);
+            let settings = settings.insert(ConvSettings::new([stride, padding, dilation, groups], output_padding)?);
             ([geometry.inputs, geometry.outputs], geometry.groups) = (settings.channels(sizes)?, settings.groups);
             let (rank, padding) = (sizes.len() - 2, padding.get::<crate::Ints>()?);
             for (i, axis) in geometry.axes[3 - rank..].iter_mut().enumerate() {
@@ -71,8 +68,8 @@ impl Layer {
         let bias = bias.map_or_else(|| Ok(vec![0.0; geometry.outputs]), |bias| cx.to_vec(&cx.dequantize(bias)?))?;
         ensure!(bias.len() == geometry.outputs, "a bias of {} does not fit the weight {weight:?}", bias.len());
         let (weights, (scales, zero_points)) = (cx.contiguous(weight)?, channel_parameters(weight, &geometry)?);
-        let (host, cuda) = (OnceLock::new(), OnceLock::new());
-        let filters = ByteFilters { geometry, weights, scales, zero_points, bias, host, cuda };
+
+        let filters = ByteFilters { geometry, weights, scales, zero_points, bias, prepared: Prepared::default() };
         Ok(Self { filters, weight_sizes: Dims::from_slice(sizes), settings })
     }
 

@@ -3,15 +3,16 @@
 use unjit_graph::DType;
 use unjit_graph::ops::QuantizedOp;
 
-use super::Layer;
+use super::ByteLayer;
 use super::convert::quantize_dynamic;
+use crate::backend::Network;
 use crate::ops::Args;
-use crate::ops::rnn::{Network, Product, step};
+use crate::ops::rnn::{Product, run_stepwise, step};
 use crate::{Context, Result, Tensor, Value};
 
 enum Weights {
     Int8 {
-        layer: Box<Layer>,
+        layer: Box<ByteLayer>,
         reduce_range: bool,
     },
     /// Rounded to float16, and held as float32.
@@ -30,7 +31,7 @@ impl Weights {
             half if half.dtype() == DType::F16 => {
                 Self::Rounded { weight: cx.cast(half, DType::F32)?, bias: bias.get()? }
             }
-            _ => Self::Int8 { layer: Box::new(Layer::pack(cx, &[weight, bias])?), reduce_range },
+            _ => Self::Int8 { layer: Box::new(ByteLayer::pack(cx, &[weight, bias])?), reduce_range },
         })
     }
 
@@ -77,6 +78,6 @@ impl Recurrent {
         let network = Network { cell, layers: args.get(5)?, bidirectional: args.get(6)?, projected: false };
         let fits = network.layers > 0 && network.layers.checked_mul(network.directions()) == Some(self.0.len());
         ensure!(fits, "{} sets of weights do not make {} layers", self.0.len(), network.layers);
-        network.run_stepwise(cx, x, args.get(2)?, args.get(3)?, &multiply)
+        run_stepwise(cx, network, x, args.get(2)?, args.get(3)?, &multiply)
     }
 }

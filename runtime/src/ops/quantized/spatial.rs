@@ -1,7 +1,7 @@
 //! Pooling and resizing, which keep the scale and the zero point.
 
-use unjit_cpu::quantized::{Blend, Reduction};
 use unjit_graph::ops::PoolOp;
+use unjit_kernels::quantized::{Blend, Reduction};
 
 use super::encoding::Encoding;
 use super::ordinary::Call;

@@ -9,15 +9,17 @@ pub(crate) use resize::stretches;
 use unjit_graph::DType;
 use unjit_graph::ops::ResampleOp;
 
-use super::Args;
+use super::{Args, Family};
 use crate::{Context, Result, Tensor, Value};
 
-pub(super) fn run(cx: &Context, op: ResampleOp, args: Args) -> Result<Value> {
-    match op {
-        ResampleOp::Resize => args.call(cx, resize::resize),
-        ResampleOp::GridSample => args.call(cx, grid::grid_sample),
-        ResampleOp::AffineGrid => args.call(cx, grid::affine_grid),
-        ResampleOp::DeformableConvolution => args.call(cx, grid::deformable_convolution),
+impl Family for ResampleOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            ResampleOp::Resize => args.call(cx, resize::resize),
+            ResampleOp::GridSample => args.call(cx, grid::grid_sample),
+            ResampleOp::AffineGrid => args.call(cx, grid::affine_grid),
+            ResampleOp::DeformableConvolution => args.call(cx, grid::deformable_convolution),
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! One step of a cell.
 
-use unjit_cpu::rnn::Cell;
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp::{Relu, Sigmoid, Tanh};
+use unjit_kernels::rnn::Cell;
 
-use super::split_state;
+use crate::backend::split_state;
 use crate::ops::norm::working_dtype;
 use crate::{Context, Result, Tensor, Value};
 

@@ -1,6 +1,6 @@
 //! Between padded sequences and packed ones, which hold only the rows of each step that are in use.
 
-use super::{batch_sizes_of, descending_counts};
+use crate::backend::{batch_sizes_of, descending_counts};
 use crate::ops::dense::joined;
 use crate::{Buffer, Context, Result, Scalar, Tensor};
 

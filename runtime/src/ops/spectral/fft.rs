@@ -1,7 +1,7 @@
 //! `torch.fft`, as one transform of rows for each dimension.
 
-use unjit_cpu::fft::Transform;
 use unjit_graph::ops::ElementwiseOp;
+use unjit_kernels::fft::Transform;
 
 use super::{fit, precision};
 use crate::ops::Args;

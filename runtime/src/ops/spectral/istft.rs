@@ -1,8 +1,8 @@
 //! `torch.istft`.
 
-use unjit_cpu::fft::{Padding, SMALLEST_OVERLAP, Transform};
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
+use unjit_kernels::fft::{Padding, SMALLEST_OVERLAP, Transform};
 
 use super::stft::Windowing;
 use super::{fft, fit};

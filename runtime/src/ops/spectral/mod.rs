@@ -6,26 +6,32 @@ mod istft;
 pub(crate) mod stft;
 mod windows;
 
+use fft::Domains;
 use unjit_graph::DType;
 use unjit_graph::ops::SpectralOp;
 
-use super::Args;
+use super::{Args, Fact, Family, Input};
 use crate::{Context, Dims, Result, Tensor, Value};
-use fft::Domains;
 
-pub(super) fn run(cx: &Context, op: SpectralOp, args: Args) -> Result<Value> {
-    match op {
-        SpectralOp::Fft => fft::transform(cx, Domains::Complex, args).map(Into::into),
-        SpectralOp::RealFft => fft::transform(cx, Domains::FromReal, args).map(Into::into),
-        SpectralOp::HermitianFft => fft::transform(cx, Domains::ToReal, args).map(Into::into),
-        SpectralOp::FftShift => args.call(cx, fft::shift),
-        SpectralOp::FftFrequencies => args.call(cx, windows::frequencies),
-        SpectralOp::Stft => stft::stft(cx, args).map(Into::into),
-        SpectralOp::Istft => istft::istft(cx, args).map(Into::into),
-        SpectralOp::RecursiveFilter => args.call(cx, filter::recursive),
-        SpectralOp::CosineWindow => args.call(cx, windows::cosine),
-        SpectralOp::TriangleWindow => args.call(cx, windows::triangle),
-        SpectralOp::KaiserWindow => args.call(cx, windows::kaiser),
+impl Family for SpectralOp {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
+        match self {
+            SpectralOp::Fft => fft::transform(cx, Domains::Complex, args).map(Into::into),
+            SpectralOp::RealFft => fft::transform(cx, Domains::FromReal, args).map(Into::into),
+            SpectralOp::HermitianFft => fft::transform(cx, Domains::ToReal, args).map(Into::into),
+            SpectralOp::FftShift => args.call(cx, fft::shift),
+            SpectralOp::FftFrequencies => args.call(cx, windows::frequencies),
+            SpectralOp::Stft => stft::stft(cx, args).map(Into::into),
+            SpectralOp::Istft => istft::istft(cx, args).map(Into::into),
+            SpectralOp::RecursiveFilter => args.call(cx, filter::recursive),
+            SpectralOp::CosineWindow => args.call(cx, windows::cosine),
+            SpectralOp::TriangleWindow => args.call(cx, windows::triangle),
+            SpectralOp::KaiserWindow => args.call(cx, windows::kaiser),
+        }
+    }
+
+    fn fact(self, inputs: &[Input]) -> Fact {
+        if self == SpectralOp::Stft { stft::fact(inputs).unwrap_or_default() } else { Fact::Unknown }
     }
 }
 

@@ -1,11 +1,13 @@
 //! `torch.stft`.
 
-use unjit_cpu::fft::{Padding, Transform};
 use unjit_graph::DType;
+use unjit_graph::ops::Arguments;
+use unjit_graph::ops::arguments::spectral;
+use unjit_kernels::fft::{Padding, Transform};
 
 use super::{fft, fit, precision};
-use crate::backend::Framing;
-use crate::ops::Args;
+use crate::backend::{Framing, WindowedClips};
+use crate::ops::{Args, Fact, Input};
 use crate::{Context, Dims, Result, Tensor};
 
 /// The arguments that `stft` and `istft` both have after their input, checked.
@@ -19,10 +21,12 @@ pub(super) struct Windowing {
 
 impl Windowing {
     pub fn new(args: Args) -> Result<Self> {
-        let n_fft: i64 = args.get(1)?;
-        let hop = args.get::<Option<i64>>(2)?.unwrap_or(n_fft / 4);
-        let win_length = args.get::<Option<i64>>(3)?.unwrap_or(n_fft);
-        let window: Option<Tensor> = args.get(4)?;
+        // `istft` starts with the same parameters.
+        let spectral::Stft { n_fft, hop_length, win_length, window, center, .. } = args.named();
+        let n_fft: i64 = n_fft.get()?;
+        let hop = hop_length.get::<Option<i64>>()?.unwrap_or(n_fft / 4);
+        let win_length = win_length.get::<Option<i64>>()?.unwrap_or(n_fft);
+        let window: Option<Tensor> = window.get()?;
         ensure!(n_fft > 0, "`n_fft` must be at least 1, not {n_fft}");
         ensure!(hop > 0, "`hop_length` must be at least 1, not {hop}");
         ensure!(
@@ -37,7 +41,7 @@ impl Windowing {
             );
         }
         let n_fft = crate::checked_numel(&[n_fft as usize])?;
-        Ok(Self { n_fft, hop: hop as usize, win_length: win_length as usize, window, center: args.get(5)? })
+        Ok(Self { n_fft, hop: hop as usize, win_length: win_length as usize, window, center: center.get()? })
     }
 
     /// The dtype of the product of the window and frames of this dtype.
@@ -77,7 +81,8 @@ impl Stft {
     pub fn new(dtype: DType, sizes: &[usize], args: Args) -> Result<Self> {
         let windowing = Windowing::new(args)?;
         let Windowing { n_fft, hop, win_length, center, .. } = windowing;
-        let align_to_window: Option<bool> = args.get(10)?;
+        let spectral::Stft { pad_mode, normalized, onesided, return_complex, align_to_window, .. } = args.named();
+        let align_to_window: Option<bool> = align_to_window.get()?;
         ensure!(dtype.is_float() || dtype.is_complex(), "the input must be float or complex, not {dtype}");
         ensure!(!center || align_to_window.is_none(), "`align_to_window` can be set only if `center` is False");
         let (batch, samples) = match *sizes {
@@ -93,19 +98,19 @@ impl Stft {
             (_, Some(true)) => ((n_fft - win_length) / 2, win_length),
             _ => (0, n_fft),
         };
-        let padding = if center || lead > 0 { padding(args.get(6)?, lead, samples)? } else { Padding::Zeros };
+        let padding = if center || lead > 0 { padding(pad_mode.get()?, lead, samples)? } else { Padding::Zeros };
 
         let dtype = windowing.dtype(dtype)?;
-        let onesided = args.get::<Option<bool>>(8)?.unwrap_or(!dtype.is_complex());
+        let onesided = onesided.get::<Option<bool>>()?.unwrap_or(!dtype.is_complex());
         ensure!(!(onesided && dtype.is_complex()), "`onesided` cannot be True if the input or the window is complex");
         Ok(Self {
             windowing,
             dtype,
             batch,
             framing: Framing { len: n_fft, hop, count: 1 + (padded - reach) / hop, lead, padding },
-            scale: if args.get(7)? { (n_fft as f64).sqrt().recip() } else { 1.0 },
+            scale: if normalized.get()? { (n_fft as f64).sqrt().recip() } else { 1.0 },
             onesided,
-            returns_complex: args.get::<Option<bool>>(9)?.unwrap_or(dtype.is_complex()),
+            returns_complex: return_complex.get::<Option<bool>>()?.unwrap_or(dtype.is_complex()),
         })
     }
 
@@ -128,22 +133,22 @@ impl Stft {
         Transform { len: self.framing.len, real: self.onesided, inverse: false }
     }
 
-    /// The clips and the window, as the kernels take them.
-    pub fn operands(&self, cx: &Context, x: &Tensor) -> Result<(Tensor, Tensor)> {
+    pub fn windowed_clips(&self, cx: &Context, x: &Tensor) -> Result<WindowedClips> {
         let clips = cx.contiguous_as(x, self.dtype)?.view(&[self.batch.unwrap_or(1), x.size(-1)?])?;
-        Ok((clips, self.windowing.padded(cx, self.dtype)?))
+        let window = self.windowing.padded(cx, self.dtype)?;
+        Ok(WindowedClips { clips, window, framing: self.framing, scale: self.scale })
     }
 
     pub fn run(&self, cx: &Context, x: &Tensor) -> Result<Tensor> {
         let spectrum = if x.numel() == 0 {
             cx.full(&self.sizes(), 0, self.dtype.complex())?
         } else {
-            let (clips, window) = self.operands(cx, x)?;
+            let input = self.windowed_clips(cx, x)?;
             let frames = if self.is_tiled(cx) {
                 cx.count_flops(self.flops());
-                cx.backend.stft(&clips, &window, self.framing, self.scale)?
+                cx.backend.stft(&input)?
             } else {
-                let frames = cx.mul(&cx.backend.frames(&clips, self.framing)?, &window)?;
+                let frames = cx.mul(&cx.backend.frames(&input.clips, self.framing)?, &input.window)?;
                 fft::along(cx, &frames, 2, self.transform(), self.scale)?
             };
             frames.transpose(1, 2)?.view(&self.sizes())?
@@ -166,4 +171,12 @@ pub(crate) fn padding(mode: &str, width: usize, samples: usize) -> Result<Paddin
         "`pad_mode` {mode:?} needs {least} samples to pad by {width}, and the input has {samples}"
     );
     Ok(padding)
+}
+
+pub(super) fn fact(inputs: &[Input]) -> Option<Fact> {
+    let spectral::Stft { x, window, return_complex, .. } = Arguments::from_fn(|index| inputs[index]);
+    let dtype = if window.is_none() { x.dtype()? } else { x.dtype()?.promote(window.dtype()?) };
+    let is_complex = return_complex.get::<Option<bool>>()?.unwrap_or(dtype.is_complex());
+    let (dtype, added) = if is_complex { (dtype.complex(), 1) } else { (dtype.real(), 2) };
+    Some(Fact::Tensor { dtype: Some(dtype), rank: x.rank().map(|rank| rank + added) })
 }

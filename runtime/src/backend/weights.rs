@@ -1,0 +1,56 @@
+//! Prepared weights, shared by all the plans of a model.
+
+use std::any::{Any, TypeId};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use unjit_graph::DType;
+
+use crate::{Dims, Result, Tensor};
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    kind: TypeId,
+    details: Vec<u64>,
+    /// Each tensor's first byte, dtype, sizes and strides, and the address of its quantization.
+    tensors: Vec<(usize, DType, Dims, Dims, usize)>,
+}
+
+/// Its tensors are kept alive, so that no other can take their addresses.
+type Entry = (Vec<Tensor>, Arc<dyn Any + Send + Sync>);
+
+#[derive(Default)]
+pub(crate) struct WeightCache(Mutex<FxHashMap<Key, Entry>>);
+
+impl WeightCache {
+    /// The place for the `T` that is made from these constant tensors, and from whatever else `details` stands for.
+    pub fn slot<T: Any + Send + Sync>(&self, tensors: &[&Tensor], details: &[u64]) -> Arc<OnceLock<T>> {
+        let describe = |tensor: &&Tensor| {
+            let start =
+                tensor.storage().addresses().start.wrapping_add(tensor.offset().wrapping_mul(tensor.dtype().size()));
+            let quantization = tensor.quantization().map_or(0, |quantization| Arc::as_ptr(quantization).addr());
+            (start, tensor.dtype(), tensor.sizes().into(), tensor.strides().into(), quantization)
+        };
+        let key =
+            Key { kind: TypeId::of::<T>(), details: details.to_vec(), tensors: tensors.iter().map(describe).collect() };
+        let empty = || (tensors.iter().copied().cloned().collect(), Arc::new(OnceLock::<T>::new()) as _);
+        let slot = self.0.lock().entry(key).or_insert_with(empty).1.clone();
+        slot.downcast().expect("the key holds the type")
+    }
+
+    /// What [`slot`](Self::slot) holds, made now if it is empty.
+    pub fn get<T: Any + Send + Sync>(
+        &self,
+        tensors: &[&Tensor],
+        details: &[u64],
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let slot = self.slot::<Arc<T>>(tensors, details);
+        if let Some(made) = slot.get() {
+            return Ok(made.clone());
+        }
+        let made = Arc::new(make()?);
+        Ok(slot.get_or_init(|| made).clone())
+    }
+}

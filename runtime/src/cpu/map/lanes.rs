@@ -1,0 +1,170 @@
+//! The three types that tiles hold, and the moves between them and tensors' elements.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use unjit_graph::DType;
+use unjit_kernels::scratch::Scratch;
+
+use crate::{Bool, Element};
+
+/// Each dtype is held in the narrowest lane that holds it exactly, so masks and bytes run at the speed of float32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    F32,
+    F64,
+    I64,
+}
+
+impl Lane {
+    #[inline]
+    pub fn of(dtype: DType) -> Lane {
+        match dtype {
+            DType::F64 => Lane::F64,
+            DType::I32 | DType::I64 => Lane::I64,
+            _ => Lane::F32,
+        }
+    }
+
+    pub fn dtype(self) -> DType {
+        match self {
+            Lane::F32 => DType::F32,
+            Lane::F64 => DType::F64,
+            Lane::I64 => DType::I64,
+        }
+    }
+
+    #[inline]
+    pub fn width(self) -> usize {
+        if self == Lane::F32 { 4 } else { 8 }
+    }
+}
+
+/// Evaluates `$body` with `$T` as the element of a real dtype, and `$L` as its lane.
+macro_rules! with_lane {
+    ($dtype:expr, $T:ident, $L:ident => $body:expr) => {
+        with_lane!(@match $dtype, $T, $L, $body;
+            DType::Bool => Bool f32, DType::U8 => u8 f32, DType::I8 => i8 f32, DType::I16 => i16 f32,
+            DType::F16 => f16 f32, DType::BF16 => bf16 f32, DType::I32 => i32 i64, DType::I64 => i64 i64,
+            DType::F64 => f64 f64, _ => f32 f32)
+    };
+    (@match $dtype:expr, $T:ident, $L:ident, $body:expr; $($pattern:pat => $element:ident $lane:ident),*) => {
+        match $dtype {
+            $($pattern => {
+                type $T = $element;
+                type $L = $lane;
+                $body
+            })*
+        }
+    };
+}
+
+/// The arguments of a step: each has as many lanes as the result, or one that stands for all.
+pub type Arguments<'a> = [&'a [u8]; 3];
+pub type Loop = fn(Arguments, &mut [u8]);
+
+/// `(memory, start, [step, row step], columns, lanes)`: fills whole rows of lanes from a strided operand.
+pub type Gather = fn(&[u8], usize, [usize; 2], usize, &mut [u8]);
+
+#[inline(always)]
+fn cast<A: Element, B: Element>(value: A) -> B {
+    B::from_scalar(value.to_scalar())
+}
+
+#[inline(always)]
+pub fn each<A: Pod, R: Pod>(arguments: Arguments, out: &mut [u8], function: impl Fn(A) -> R) {
+    let out: &mut [R] = cast_slice_mut(out);
+    match cast_slice(arguments[0]) {
+        &[x] => out.fill(function(x)),
+        xs => out.iter_mut().zip(xs).for_each(|(out, &x)| *out = function(x)),
+    }
+}
+
+#[inline(always)]
+pub fn pairs<A: Pod, R: Pod>(arguments: Arguments, out: &mut [u8], function: impl Fn(A, A) -> R) {
+    let out: &mut [R] = cast_slice_mut(out);
+    match (cast_slice(arguments[0]), cast_slice(arguments[1])) {
+        (&[x], &[y]) => out.fill(function(x, y)),
+        (xs, &[y]) => out.iter_mut().zip(xs).for_each(|(out, &x)| *out = function(x, y)),
+        (&[x], ys) => out.iter_mut().zip(ys).for_each(|(out, &y)| *out = function(x, y)),
+        (xs, ys) => out.iter_mut().zip(xs).zip(ys).for_each(|((out, &x), &y)| *out = function(x, y)),
+    }
+}
+
+#[inline(always)]
+pub fn triples<A: Pod, B: Pod>(arguments: Arguments, out: &mut [u8], function: impl Fn(A, B, B) -> B) {
+    let (xs, ys, zs): (&[A], &[B], &[B]) =
+        (cast_slice(arguments[0]), cast_slice(arguments[1]), cast_slice(arguments[2]));
+    let [x_step, y_step, z_step] = [xs.len(), ys.len(), zs.len()].map(|len| usize::from(len > 1));
+    for (at, out) in cast_slice_mut(out).iter_mut().enumerate() {
+        *out = function(xs[at * x_step], ys[at * y_step], zs[at * z_step]);
+    }
+}
+
+pub fn gather(dtype: DType) -> Gather {
+    with_lane!(dtype, T, L => gather_rows::<T, L>)
+}
+
+fn gather_rows<T: Element, L: Element>(memory: &[u8], start: usize, steps: [usize; 2], columns: usize, out: &mut [u8]) {
+    let memory: &[T] = cast_slice(memory);
+    let rows = cast_slice_mut::<_, L>(out).chunks_exact_mut(columns).enumerate();
+    if columns <= 4 {
+        // Too few for the set-up of a vectorized loop to pay.
+        return rows.for_each(|(row, out)| {
+            let first = start + row * steps[1];
+            out.iter_mut().take(4).enumerate().for_each(|(at, out)| *out = cast(memory[first + at * steps[0]]));
+        });
+    }
+    for (row, out) in rows {
+        let from = &memory[start + row * steps[1]..][..(columns - 1) * steps[0] + 1];
+        match steps[0] {
+            0 => out.fill(cast(from[0])),
+            1 if T::DTYPE == DType::F16 => cast_slice::<_, f16>(from).convert_to_f32_slice(cast_slice_mut(out)),
+            1 => out.iter_mut().zip(from).for_each(|(out, &x)| *out = cast(x)),
+            // A constant step lets the compiler vectorize the parts of complex numbers.
+            2 => {
+                out.iter_mut().zip(from.as_chunks::<2>().0).for_each(|(out, pair)| *out = cast(pair[0]));
+                out[columns - 1] = cast(from[from.len() - 1]);
+            }
+            step => out.iter_mut().enumerate().for_each(|(at, out)| *out = cast(from[at * step])),
+        }
+    }
+}
+
+/// Converts lanes to `dtype`, and leaves them in the lanes of that.
+pub fn convert(from: Lane, dtype: DType) -> Loop {
+    fn through<A: Element, T: Element, L: Element>(arguments: Arguments, out: &mut [u8]) {
+        each(arguments, out, |x: A| cast::<T, L>(cast(x)));
+    }
+    with_lane!(dtype, T, L => match from {
+        Lane::F32 if dtype == DType::F16 => round_to_half,
+        Lane::F32 => through::<f32, T, L>,
+        Lane::F64 => through::<f64, T, L>,
+        Lane::I64 => through::<i64, T, L>,
+    })
+}
+
+/// Whole slices convert with the CPU's own instructions.
+fn store_halves(lanes: &[f32], out: &mut [f16]) {
+    match *lanes {
+        [one] => out.fill(f16::from_f32(one)),
+        _ => out.convert_from_f32_slice(lanes),
+    }
+}
+
+fn round_to_half(arguments: Arguments, out: &mut [u8]) {
+    let out: &mut [f32] = cast_slice_mut(out);
+    let mut halves = Scratch::<f16>::new(out.len());
+    store_halves(cast_slice(arguments[0]), &mut halves);
+    halves.convert_to_f32_slice(out);
+}
+
+/// Writes elements of `dtype` from the lanes of their parts.
+pub fn store(dtype: DType) -> Loop {
+    match dtype {
+        DType::F16 => |arguments, out| store_halves(cast_slice(arguments[0]), cast_slice_mut(out)),
+        DType::C64 => |arguments, out| pairs(arguments, out, |re: f32, im| [re, im]),
+        DType::C128 => |arguments, out| pairs(arguments, out, |re: f64, im| [re, im]),
+        _ => with_lane!(dtype, T, L => |arguments, out| each(arguments, out, cast::<L, T>)),
+    }
+}
