@@ -2,16 +2,21 @@
 #![allow(unsafe_code)]
 
 use smallvec::SmallVec;
-use unjit_graph::{Category, ClassId, MAX_NESTING, Program, Type};
+use unjit_graph::{Category, ClassId, ENUM_MARK, MAX_NESTING, Program, Type};
 use unjit_runtime::{self as runtime, Key, Loan, Object, Shared};
 
+use crate::results::short;
 use crate::{Result, Tensor, Value};
 
 /// Turns values into the runtime's. Once it is dropped, what still uses a caller's memory has a copy of its own.
 pub(crate) struct Lender<'v> {
     program: &'v Program,
     may_write: bool,
-    loans: SmallVec<[Loan; 4]>,
+    /// The tensors so far by address, so that one that is passed twice is one to the model too. Its names for them must
+    /// be dropped before the loans are.
+    lent: SmallVec<[(&'v Tensor<'v>, runtime::Tensor); 4]>,
+    /// Each with the identity of its tensor.
+    loans: SmallVec<[(Loan, usize); 4]>,
     depth: usize,
     /// Whether a tensor that it lent is on a GPU.
     pub met_gpu: bool,
@@ -20,7 +25,12 @@ pub(crate) struct Lender<'v> {
 impl<'v> Lender<'v> {
     /// If `may_write`, the caller must own the values that it lends. No call that uses them may outlast the lender.
     pub fn new(program: &'v Program, may_write: bool) -> Self {
-        Lender { program, may_write, loans: SmallVec::new(), depth: 0, met_gpu: false }
+        Lender { program, may_write, lent: SmallVec::new(), loans: SmallVec::new(), depth: 0, met_gpu: false }
+    }
+
+    /// The identities of the tensors whose copies were written in their place.
+    pub fn missed_writes(&self) -> impl Iterator<Item = usize> {
+        self.loans.iter().filter(|(loan, _)| loan.missed_a_write()).map(|&(_, identity)| identity)
     }
 
     pub fn lend(&mut self, value: &'v Value, ty: &Type) -> Result<runtime::Value> {
@@ -37,10 +47,17 @@ impl<'v> Lender<'v> {
         Ok(match (value, ty) {
             (Value::Tensor(tensor), Type::Tensor | Type::Any) => {
                 self.met_gpu |= tensor.gpu().is_some();
+                let place = self.lent.partition_point(|(other, _)| other.as_ptr() < tensor.as_ptr());
+                let mut at_same_address =
+                    self.lent[place..].iter().take_while(|(other, _)| other.as_ptr() == tensor.as_ptr());
+                if let Some((_, known)) = at_same_address.find(|(other, _)| other.is(tensor)) {
+                    return Ok(known.into());
+                }
                 // SAFETY: the tensor outlives `self`, which is never leaked; see `new` for the rest.
-                let (tensor, loan) = unsafe { tensor.lend(self.may_write) }?;
-                self.loans.push(loan);
-                To::Tensor(tensor)
+                let (lent, loan) = unsafe { tensor.lend(self.may_write) }?;
+                self.loans.push((loan, tensor.identity));
+                self.lent.insert(place, (tensor, lent.clone()));
+                To::Tensor(lent)
             }
             (Value::None, Type::None | Type::Optional(_) | Type::Any) => To::None,
             (_, Type::Optional(inner) | Type::Future(inner)) => self.convert(value, inner)?,
@@ -65,8 +82,10 @@ impl<'v> Lender<'v> {
             }
             (Value::Str(text), Type::Str | Type::Any) => text.as_str().into(),
             (Value::Str(_), Type::Device) | (Value::Device, Type::Device | Type::Any) => To::Device,
-            (Value::Enum(_, name, member), Type::Enum(_) | Type::Any) => {
-                To::tuple([name.as_str().into(), self.lend(member, &Type::Any)?])
+            (Value::Enum(class, name, member), Type::Enum(_) | Type::Any) => {
+                let class = if let Type::Enum(qualified) = ty { qualified } else { class };
+                let mark = self.program.marks_enums.then(|| format!("{ENUM_MARK}{class}").into());
+                To::tuple([name.as_str().into(), self.lend(member, &Type::Any)?].into_iter().chain(mark))
             }
             (Value::List(items) | Value::Tuple(items), Type::List(item)) => {
                 self.items(items.iter().map(|value| (value, &**item)))?.into()
@@ -127,6 +146,7 @@ pub(crate) fn items_of<'v, 'a>(value: &'v Value<'a>) -> Vec<&'v Value<'a>> {
 fn is_exactly(value: &Value, ty: &Type) -> bool {
     match (value, ty) {
         (Value::List(items), Type::List(item)) => items.first().is_none_or(|first| is_exactly(first, item)),
+        (Value::Enum(class, ..), Type::Enum(qualified)) => *class == short(qualified),
         (Value::Dict(entries), Type::Dict(_, item)) => entries.first().is_none_or(|(_, first)| is_exactly(first, item)),
         (Value::Bool(_), Type::Bool)
         | (Value::Int(_), Type::Int)

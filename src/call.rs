@@ -27,13 +27,23 @@ pub struct Call<'a> {
     named: Vec<(String, Value<'a>)>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) max_memory: Option<usize>,
+    /// Told the identity of each argument that the model wrote to a copy of.
+    pub(crate) on_missed_write: Option<&'a (dyn Fn(usize) + Sync)>,
     pub(crate) stop: Option<&'a (dyn Fn() -> bool + Sync)>,
 }
 
 impl<'a> Call<'a> {
     /// A call of the method with this dotted name. `__call__` is `forward` with the module's hooks.
     pub fn new(method: &'a str) -> Self {
-        Call { method, positional: Vec::new(), named: Vec::new(), timeout: None, max_memory: None, stop: None }
+        Call {
+            method,
+            positional: Vec::new(),
+            named: Vec::new(),
+            timeout: None,
+            max_memory: None,
+            stop: None,
+            on_missed_write: None,
+        }
     }
 
     /// Adds the next argument.
@@ -58,7 +68,7 @@ impl<'a> Call<'a> {
         Call { timeout: Some(limit), ..self }
     }
 
-    /// Makes the call fail if it would hold more bytes of tensors than this, besides its arguments and the model.
+    /// Makes the call fail if it would hold more bytes than this, besides its arguments and the model.
     pub fn max_memory(self, bytes: usize) -> Self {
         Call { max_memory: Some(bytes), ..self }
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::io::Read;
+use std::num::NonZero;
 use std::sync::Arc;
 
 use unjit_graph::Program;
@@ -69,7 +70,7 @@ pub(crate) fn build(mut program: Program, options: &Options) -> Result<Model> {
 fn runtime_options(options: &Options) -> Result<runtime::Options> {
     ensure!(options.threads != Some(0), "a model needs 1 thread or more");
     let device = device::open(options.device.as_deref().unwrap_or("cpu"))?;
-    Ok(settings_for(options.threads.map_or_else(Threads::available, Threads::new), device))
+    Ok(settings_for(options.threads.map_or_else(default_threads, Threads::new), device))
 }
 
 pub(crate) fn settings_for(threads: Threads, device: Option<&'static Device>) -> runtime::Options {
@@ -111,4 +112,10 @@ fn report_missing(model: &mut Model) -> Result<()> {
         model.warnings.push(printable(&report));
     }
     Ok(())
+}
+
+/// Ray and torchrun share out a machine by `OMP_NUM_THREADS`, which may list a count for each level of nesting.
+fn default_threads() -> Threads {
+    let stated = std::env::var("OMP_NUM_THREADS").ok().and_then(|counts| counts.split(',').next()?.trim().parse().ok());
+    stated.map_or_else(Threads::available, |count: NonZero<usize>| Threads::new(count.get()))
 }

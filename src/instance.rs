@@ -59,6 +59,7 @@ impl Instance {
         let arguments = call.bind(model, &self.state, method, &mut lender)?;
         let device = model.device.filter(|_| lender.met_gpu);
         let end_loans = |result| {
+            call.on_missed_write.inspect(|tell| lender.missed_writes().for_each(tell));
             drop(lender);
             result
         };
@@ -74,7 +75,7 @@ impl Instance {
         hand_over(self.model.program(), &value, field.map_or(&Type::Any, |field| &field.ty))
     }
 
-    /// Another instance that goes on from this one's state.
+    /// Another instance that goes on from this one's state. It draws the same random numbers only if this one was seeded.
     pub fn try_clone(&self) -> Result<Instance> {
         Ok(Instance { model: self.model.clone(), state: self.state.duplicate()? })
     }
@@ -110,7 +111,7 @@ impl Instance {
         let mut parts = body.splitn(2, |&byte| byte == b'\n');
         let (json, mut raw) = parts.next().zip(parts.next()).ok_or_else(damaged)?;
         let (names, mut heap, items, lengths): (Vec<String>, Heap, Vec<Literal>, Vec<usize>) =
-            serde_json::from_slice(json).map_err(|_| damaged())?;
+            serde_json::from_slice(json).map_err(|error| file_error(format_args!("{}: {error}", damaged())))?;
         ensure!(names == self.model.state_names(), "the saved state is another model's: it holds {names:?}");
         for length in lengths {
             heap.add_storage(raw.split_off(..length).ok_or_else(damaged)?.to_vec());

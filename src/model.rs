@@ -108,7 +108,10 @@ impl Model {
     /// The names of a module's methods.
     pub fn methods(&self, module: &str) -> Vec<String> {
         let names = self.module(module).into_iter().flat_map(|(class, _)| class.methods.keys());
-        names.filter(|name| !matches!(name.as_str(), "__call__" | "__setstate__" | "__init__")).cloned().collect()
+        names
+            .filter(|name| !matches!(name.as_str(), "__call__" | "__setstate__" | "__init__" | Class::UNWIND))
+            .cloned()
+            .collect()
     }
 
     /// The names of a module's direct submodules.

@@ -69,7 +69,8 @@ impl Options {
         Options { inputs: Some(entries), ..self }
     }
 
-    /// The most threads that a call uses; 1 is the caller's alone. The default is the CPUs that the process may use.
+    /// The most threads that a call uses; 1 is the caller's alone. The default is `OMP_NUM_THREADS`, or else the
+    /// CPUs that the process may use.
     pub fn threads(self, count: usize) -> Options {
         Options { threads: Some(count), ..self }
     }

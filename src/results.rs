@@ -43,13 +43,17 @@ fn convert(to: Handover, value: &runtime::Value, ty: &Type, depth: usize) -> Res
         (From::Float(value), _) => Value::Float(*value),
         (From::Complex(value), _) => Value::Complex(*value),
         (From::Device, _) => Value::Device,
-        (From::Str(text), _) => Value::Str(text.to_string()),
+        (From::Str(_), _) => Value::Str(value.get::<&str>()?.into()),
+        _ if let Some((class, name, member)) = value.as_enum_member() => {
+            Value::Enum(short(class), name.into(), Box::new(inner(member, &Type::Any)?))
+        }
         (_, Type::Optional(ty) | Type::Future(ty)) => inner(value, ty)?,
         (_, Type::Union(_)) => {
             let fits = |member: &&Type| match (value, member) {
                 (From::Tuple(items), Type::NamedTuple { fields, .. }) => items.len() == fields.len(),
                 (From::Tuple(items), Type::Tuple(types)) => items.len() == types.len(),
-                (From::Tuple(_), Type::Enum(_)) | (From::List(_), Type::List(_)) => true,
+                (From::Tuple(_), Type::Enum(_)) => !to.program.marks_enums,
+                (From::List(_), Type::List(_)) => true,
                 (From::Dict(_), Type::Dict(..)) => true,
                 _ => false,
             };
@@ -59,6 +63,7 @@ fn convert(to: Handover, value: &runtime::Value, ty: &Type, depth: usize) -> Res
             let field = |((name, ty), item): (&(String, Type), _)| Ok((name.clone(), inner(item, ty)?));
             Value::NamedTuple(short(name), fields.iter().zip(items.iter()).map(field).collect::<Result<_>>()?)
         }
+        // See `Program::marks_enums`.
         (From::Tuple(items), Type::Enum(class)) if items.len() == 2 => {
             Value::Enum(short(class), items[0].get::<&str>()?.to_owned(), Box::new(inner(&items[1], &Type::Any)?))
         }

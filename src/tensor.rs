@@ -26,6 +26,8 @@ pub struct Tensor<'a> {
     memory: Memory,
     /// The GPU that `start` is an address of.
     pub(crate) device: Option<&'static Device>,
+    /// Tells apart two tensors of the same elements, where their owner can. It is 0 otherwise.
+    pub(crate) identity: usize,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -98,6 +100,7 @@ impl<'a> Tensor<'a> {
             strides: strides.into(),
             memory,
             device: None,
+            identity: 0,
             borrow: PhantomData,
         })
     }
@@ -131,6 +134,7 @@ impl<'a> Tensor<'a> {
             strides,
             memory,
             device: None,
+            identity: 0,
             borrow: PhantomData,
         })
     }
@@ -152,7 +156,17 @@ impl<'a> Tensor<'a> {
             None => tensor.raw::<u8>().map(|bytes| (bytes.as_ptr().cast_mut(), bytes.len()))?,
         };
         let (sizes, strides) = (tensor.sizes().into(), tensor.strides().into());
-        Ok(Tensor { start, len, dtype, sizes, strides, memory: Memory::Result(tensor), device, borrow: PhantomData })
+        Ok(Tensor {
+            start,
+            len,
+            dtype,
+            sizes,
+            strides,
+            memory: Memory::Result(tensor),
+            device,
+            identity: 0,
+            borrow: PhantomData,
+        })
     }
 
     /// Lends the elements to the runtime.
@@ -182,6 +196,12 @@ impl<'a> Tensor<'a> {
         let result = with_device(self.device, |cx| work(cx, &tensor));
         drop((tensor, loan));
         Ok(result?)
+    }
+
+    /// Whether the two are one tensor, as Python's `is` has it.
+    pub(crate) fn is(&self, other: &Tensor) -> bool {
+        let key = |x: &Tensor| (x.start, x.dtype, x.gpu(), x.identity, matches!(x.memory, Memory::Writable));
+        key(self) == key(other) && self.sizes == other.sizes && self.strides == other.strides
     }
 
     /// The type of the elements.
@@ -280,6 +300,7 @@ impl<'a> Tensor<'a> {
                 strides: self.strides,
                 memory,
                 device,
+                identity: 0,
                 borrow: PhantomData,
             }),
         }

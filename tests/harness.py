@@ -39,7 +39,7 @@ def check(model, *calls, inputs=None, tol=1e-5, exact=0.0, trace=False, loader=N
     """Makes the calls in order in PyTorch and in unjit, with the passes off and on, through a saved .unjit file.
 
     Results, and arguments after the call, must match in structure, dtype and shape. Integers must be equal, and floats
-    within `tol`, a share of the largest expected magnitude; a share `exact` of them must be equal.
+    within `tol`, a share of each one's own magnitude plus the median one; a share `exact` of them must be equal.
 
     `model` is a function, a module, TorchScript source that defines `forward`, or anything already scripted. With
     `trace`, it is traced on the first call's arguments. Returns the model that ran last.
@@ -61,8 +61,9 @@ def check(model, *calls, inputs=None, tol=1e-5, exact=0.0, trace=False, loader=N
             for number, (call, want) in enumerate(zip(calls, expected, strict=True), 1):
                 args = map_leaves(_to_argument, call.args)
                 if call.raises:
-                    with pytest.raises(unjit.Error):
+                    with pytest.raises(unjit.Error) as raised:
                         ours.call(call.method, *args)
+                    assert "unjit does not support" not in str(raised.value), "it must say what is wrong"
                     continue
                 place = f"call {number} on {device} with passes {passes}"
                 assert_same(ours.call(call.method, *args), want[0], tol, exact, f"{place}: result")
@@ -158,7 +159,11 @@ def _assert_close(got: np.ndarray, want: np.ndarray, tol: float, exact: float, a
     if finite.any():
         wide = want[finite].astype(np.result_type(want.dtype, np.float64))
         error, scale = np.abs(got[finite] - wide), np.abs(wide).max()
-        assert error.max() <= tol * scale, f"{at}: off by {error.max():.3g} where values reach {scale:.3g}"
+        # A sum that cancels keeps the rounding of its terms, so each element may be off by a share of a typical one.
+        typical = np.median(np.abs(wide[wide != 0])) if scale else 0.0
+        excess = error - tol * (np.abs(wide) + typical)
+        worst = excess.argmax()
+        assert excess[worst] <= 0, f"{at}: {got[finite][worst]}, expected {wide[worst]}, among values of {typical:.3g}"
         equal = (error <= 1e-6 * scale).mean()
         assert equal >= exact, f"{at}: {equal:.2%} of the elements are equal, expected {exact:.2%}"
 

@@ -12,6 +12,7 @@ ONES = np.ones(3, np.float32)
     ("got", "want"),
     [
         (ONES * 1.001, ONES),
+        (np.array([1e6, 1.0, 1.1]), np.array([1e6, 1.0, 1.0])),
         (ONES * np.nan, ONES),
         (ONES, ONES * np.inf),
         (ONES.astype(np.float64), ONES),

@@ -12,8 +12,8 @@ use crate::{files, leaves, usage};
 /// Which method to call, and on what.
 #[derive(Args)]
 pub struct Calling {
-    /// An argument: a .npy, .npz or .wav file, a literal (16000, true, none, [1,2]) or random:1,3,224,224[:DTYPE].
-    /// With no name it goes by position
+    /// An argument: a .npy, .npz, .wav, .png or .jpg file, a literal (16000, true, none, [1,2]) or
+    /// random:1,3,224,224[:DTYPE]. With no name it goes by position
     #[arg(short, long = "input", value_name = "[NAME=]VALUE", allow_hyphen_values = true)]
     pub inputs: Vec<String>,
     /// The method's dotted name, such as encoder.forward [default: forward]
@@ -22,7 +22,7 @@ pub struct Calling {
     /// Fail a call that runs for longer
     #[arg(long, value_name = "SECONDS", value_parser = |text: &str| seconds(text))]
     timeout: Option<Duration>,
-    /// Fail a call that needs more memory for its tensors
+    /// Fail a call that needs more memory
     #[arg(long, value_name = "MEGABYTES")]
     max_memory: Option<usize>,
 }
@@ -184,8 +184,7 @@ fn value_of(text: &str, path: &Path, parameter: &Parameter) -> Result<Value<'sta
             return Ok(text.into());
         }
         _ if !files::has_extension(path, "npz") => {
-            let wants_vector = parameter.shape.as_ref().is_some_and(|shape| !shape.contains(','));
-            return Ok(files::read_tensor(path, wants_vector)?.into());
+            return Ok(files::read_tensor(path, parameter.shape.as_deref())?.into());
         }
         _ => {}
     }

@@ -1,13 +1,7 @@
 //! The `unjit` command. It is a library too, so that the Python module can hold it.
 
-/// Prints a line in which a model's names cannot steer the terminal. A closed pipe is no failure.
-macro_rules! say {
-    ($($text:tt)*) => {{
-        use std::io::Write;
-        _ = writeln!(std::io::stdout(), "{}", unjit::tools::printable(&format!($($text)*)));
-    }};
-}
-
+#[macro_use]
+mod output;
 mod arguments;
 mod commands;
 mod compare;
@@ -52,7 +46,7 @@ struct Source {
     /// Where the model runs
     #[arg(long, default_value = "cpu", value_name = "cpu|cuda|cuda:N")]
     device: String,
-    /// The most threads that a call uses [default: the CPUs that the process may use]
+    /// The most threads that a call uses [default: OMP_NUM_THREADS, or the CPUs that the process may use]
     #[arg(long, value_name = "N")]
     threads: Option<std::num::NonZero<usize>>,
 }
@@ -107,7 +101,7 @@ pub fn main(arguments: Vec<OsString>, base: Options) -> u8 {
         Ok(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "unjit", &mut script);
-            _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
+            output::write(&script);
             Ok(())
         }
         Err(error) => {
@@ -115,7 +109,7 @@ pub fn main(arguments: Vec<OsString>, base: Options) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    let Err(error) = outcome else { return 0 };
+    let Err(error) = outcome.and_then(|()| output::finish()) else { return 0 };
     complain("error", &format!("{error:#}"));
     if error.is::<Usage>() { 2 } else { 1 }
 }

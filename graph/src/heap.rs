@@ -36,6 +36,9 @@ pub struct StoredTensor {
     pub offset: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quantization: Option<Quantization>,
+    /// A tensor of PyTorch's meta device has a header and no elements, so its storage is empty.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_meta: bool,
 }
 
 /// A value with an identity: a change to it shows under all its names.

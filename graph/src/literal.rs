@@ -63,3 +63,13 @@ impl Literal {
         }
     }
 }
+
+/// Starts the last item of an enum's member, and so tells it from a tuple.
+pub const ENUM_MARK: &str = "\0enum ";
+
+impl Literal {
+    /// The tuple `(name, value, mark)`, whose mark ends in the qualified name of the class.
+    pub fn enum_member(class: &str, name: &str, value: Literal) -> Literal {
+        Literal::Tuple(vec![Literal::Str(name.into()), value, Literal::Str(format!("{ENUM_MARK}{class}"))])
+    }
+}

@@ -79,9 +79,17 @@ pub struct Program {
     pub sources: Vec<Source>,
     /// The input list of the top module's `forward`, if the caller gave one.
     pub inputs: Option<Vec<Input>>,
+    /// False in a program that release 0.1.0 converted, where an enum's member is a plain `(name, value)`.
+    #[serde(default)]
+    pub marks_enums: bool,
     /// The file carries these beside the rest, as raw bytes.
     #[serde(skip)]
     pub extra_files: IndexMap<String, Bytes>,
+}
+
+impl Class {
+    /// A context manager's method of this name takes the top module and the manager, and calls `__exit__` on the latter.
+    pub const UNWIND: &str = "__unwind__";
 }
 
 impl Program {

@@ -26,7 +26,7 @@ pub enum Type {
         name: String,
         fields: Vec<(String, Type)>,
     },
-    /// Its values are `(name, value)` tuples.
+    /// Its values are tuples; see [`Literal::enum_member`](crate::Literal::enum_member).
     Enum(String),
     /// Forks run at once, so its values are the results themselves.
     Future(Box<Type>),

@@ -86,7 +86,7 @@ pub fn verify_graph<O: Operation>(graph: &Graph<O>) -> Verdict {
 }
 
 fn verify_tensor(tensor: &StoredTensor, heap: &Heap) -> Verdict {
-    let StoredTensor { storage, dtype, sizes, strides, offset, quantization } = tensor;
+    let StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta } = tensor;
     require!(
         sizes.len() == strides.len() && sizes.len() <= MAX_RANK,
         "a tensor has sizes {sizes:?}, strides {strides:?}"
@@ -96,7 +96,7 @@ fn verify_tensor(tensor: &StoredTensor, heap: &Heap) -> Verdict {
         .iter()
         .zip(strides)
         .try_fold(*offset, |last, (size, stride)| last.checked_add(size.saturating_sub(1).checked_mul(*stride)?));
-    let fits = sizes.contains(&0) || last.is_some_and(|last| last < bytes.len() / dtype.size());
+    let fits = sizes.contains(&0) || last.is_some_and(|last| *is_meta || last < bytes.len() / dtype.size());
     require!(fits, "a tensor of sizes {sizes:?} reaches outside its storage of {} bytes", bytes.len());
     require!(dtype.is_quantized() == quantization.is_some(), "a {dtype} tensor's quantization does not fit its dtype");
     let (axis, scales, zero_points) = match quantization {

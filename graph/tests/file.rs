@@ -16,8 +16,15 @@ fn node(op: Op, inputs: &[u32], outputs: &[u32], blocks: Vec<Block>) -> Node {
 fn program(float: f64) -> Program {
     let mut heap = Heap::default();
     let storage = heap.add_storage(vec![7; 24]);
-    let tensor =
-        StoredTensor { storage, dtype: DType::F32, sizes: vec![2], strides: vec![4], offset: 1, quantization: None };
+    let tensor = StoredTensor {
+        storage,
+        dtype: DType::F32,
+        sizes: vec![2],
+        strides: vec![4],
+        offset: 1,
+        quantization: None,
+        is_meta: false,
+    };
     let weight = Literal::Cell(heap.add(Cell::Tensor(tensor)));
     let root = heap.add(Cell::Object { class: ClassId(0), fields: vec![] });
     let block = |nodes, result| Block { parameters: vec![], nodes, results: vec![ValueId(result)] };
@@ -32,6 +39,7 @@ fn program(float: f64) -> Program {
         ["self", "flag"].map(|name| Parameter { name: name.into(), ty: Type::Any, default: None }).to_vec();
     let methods = IndexMap::from([("forward".to_owned(), FunctionId(0))]);
     Program {
+        marks_enums: true,
         functions: vec![Function { name: "forward".into(), parameters, result: Type::Any, graph }],
         classes: vec![Class { name: "Net".into(), is_module: true, fields: vec![], methods }],
         heap,

@@ -3,7 +3,7 @@
 //! Quantized tensors of 4 or 2 bits are widened to quint8. A class's `Final` constants are its last fields.
 //!
 //! Two kinds of value have no cell of their own:
-//! - A member of an enum is the tuple `(name, value)`.
+//! - A member of an enum is a tuple; see [`Literal::enum_member`].
 //! - An object of one of libtorch's own classes (packed weights) is a tuple, and its type is [`Type::Opaque`]:
 //!   - linear: `(weight, bias)`, where the weight is quantized, or float16 for the dynamic fp16 form;
 //!   - convolution: `(weight, bias, stride, padding, output_padding, dilation, groups, transposed)`. The weight is as
@@ -108,4 +108,14 @@ pub enum Kind {
     /// Any other node that has no schema, by its kind: `prim::ListConstruct`, `prim::TupleUnpack`, `prim::tolist`,
     /// `prim::unchecked_cast`, `prim::Enter`, `prim::ModuleContainerIndex` and so on.
     Builtin(String),
+}
+
+impl Block {
+    /// Visits each node, those of nested blocks too.
+    pub(crate) fn walk<'b>(&'b self, visit: &mut impl FnMut(&'b Node)) {
+        for node in &self.nodes {
+            visit(node);
+            node.blocks.iter().for_each(|nested| nested.walk(visit));
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Tensors in a GPU's memory to and from DLPack capsules, with no copy.
+//! Tensors from DLPack capsules, and those in a GPU's memory to them, with no copy.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_void};
@@ -15,6 +15,7 @@ use crate::{Error, failure};
 
 const PLAIN: &CStr = c"dltensor";
 const VERSIONED: &CStr = c"dltensor_versioned";
+const HOST: i32 = 1;
 const CUDA: i32 = 2;
 const READ_ONLY: u64 = 1;
 /// DLPack's number for the legacy default stream, which is unjit's.
@@ -76,7 +77,7 @@ struct Versioned {
 /// # Safety
 /// The capsule must outlive the tensor.
 pub unsafe fn borrow<'a>(capsule: &Bound<'_, PyAny>, is_mutable: bool) -> PyResult<Tensor<'a>> {
-    let refuse = |why: &str| Error::new_err(format!("a DLPack argument on a GPU {why}"));
+    let refuse = |why: &str| Error::new_err(format!("a DLPack argument {why}"));
     // SAFETY: a capsule with one of these names holds that struct, whose producer vouches for what it describes.
     unsafe {
         let contents = |name: &CStr| {
@@ -92,8 +93,7 @@ pub unsafe fn borrow<'a>(capsule: &Bound<'_, PyAny>, is_mutable: bool) -> PyResu
             description;
         let is_it = |(dtype, own): &&(DType, u8)| (*own, dtype.size() * 8, 1) == (code, bits.into(), lanes);
         let &(dtype, _) = DTYPES.iter().find(is_it).ok_or_else(|| refuse("must have one of unjit's dtypes"))?;
-        let ordinal = usize::try_from(device_id).ok().filter(|_| device_type == CUDA);
-        let ordinal = ordinal.ok_or_else(|| refuse("must be in the memory of a CUDA device"))?;
+
         let counts = |first: *const i64| {
             let counts = (0..rank as isize).map(|dim| usize::try_from(*first.offset(dim)).ok());
             counts.collect::<Option<Vec<_>>>().ok_or_else(|| refuse("cannot have negative strides; copy it first"))
@@ -101,7 +101,13 @@ pub unsafe fn borrow<'a>(capsule: &Bound<'_, PyAny>, is_mutable: bool) -> PyResu
         let shape = counts(shape)?;
         let strides = if strides.is_null() { row_major(&shape) } else { counts(strides)? };
         let start = data.wrapping_add(byte_offset as usize);
-        Tensor::from_cuda_parts(ordinal, start, dtype, &shape, &strides, writable).map_err(failure)
+        match (device_type, usize::try_from(device_id)) {
+            (HOST, _) => Tensor::from_raw_parts(start, dtype, &shape, &strides, writable).map_err(failure),
+            (CUDA, Ok(ordinal)) => {
+                Tensor::from_cuda_parts(ordinal, start, dtype, &shape, &strides, writable).map_err(failure)
+            }
+            _ => Err(refuse("must be in the memory of the host or of a CUDA device")),
+        }
     }
 }
 

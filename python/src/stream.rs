@@ -1,13 +1,15 @@
 //! Calls, and the state that they change.
 
+use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use unjit::{Call, Instance};
+use unjit::{Call, Instance, tools};
 
 use crate::load::Program;
 use crate::values::{Reader, to_python};
@@ -15,6 +17,10 @@ use crate::{Error, failure};
 
 /// How long a call runs before it takes the GIL to see whether Ctrl-C was pressed.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+
+const MISSED_WRITE: &CStr =
+    c"the model wrote to a DLPack argument that does not say that it may be changed, so only a \
+    copy was; pass a NumPy array or a torch tensor to see the write";
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -30,6 +36,8 @@ pub struct Stream {
     /// Whether torch tensors were the last to go in, for results and attributes that have nothing else to go by.
     speaks_torch: AtomicBool,
     is_on_gpu: AtomicBool,
+    /// Whether an attribute was read since the last call; see `unjit._copies`.
+    has_handed_out_copies: AtomicBool,
 }
 
 /// Runs Python's signal handlers now and then, and keeps the exception that one raised.
@@ -79,9 +87,11 @@ impl Stream {
         let timeout = timeout.map(seconds).transpose();
         Ok(Stream {
             instance: Mutex::new(Arc::new(program.0.instance().map_err(failure)?)),
-            timeout: timeout.map_err(|_| Error::new_err("`timeout` must be a number of seconds, or None"))?,
+            timeout: timeout
+                .map_err(|error| Error::new_err(format!("`timeout` must be a number of seconds, or None: {error}")))?,
             max_memory,
             speaks_torch: AtomicBool::new(false),
+            has_handed_out_copies: AtomicBool::new(false),
             is_on_gpu: AtomicBool::new(program.0.device() != "cpu"),
         })
     }
@@ -105,7 +115,12 @@ impl Stream {
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, reader, signals) = (args.py(), Reader::new(self.is_on_gpu.load(Relaxed)), Signals::default());
         let stop = || signals.were_raised();
-        let mut call = Call::new(method).stop_if(&stop);
+        let missed_writes = Mutex::new(Vec::new());
+        let note_missed_write = |identity| lock(&missed_writes).push(identity);
+        let mut call = tools::on_missed_write(Call::new(method).stop_if(&stop), &note_missed_write);
+        if self.has_handed_out_copies.load(Relaxed) && self.has_handed_out_copies.swap(false, Relaxed) {
+            py.import("unjit._copies")?.call_method0("check_all")?;
+        }
         for argument in args.iter_borrowed() {
             call = call.arg(reader.read(&argument)?);
         }
@@ -123,13 +138,22 @@ impl Stream {
         }
         let as_torch = if reader.met_tensor() { reader.met_torch.get() } else { self.speaks_torch.load(Relaxed) };
         let result = self.with(py, |instance| instance.run(call));
-        match lock(&signals.0).1.take() {
-            Some(raised) => Err(raised),
-            None => to_python(py, result?, as_torch),
+        if let Some(raised) = lock(&signals.0).1.take() {
+            return Err(raised);
+        }
+        if lock(&missed_writes).iter().any(|identity| reader.foreign.borrow().contains(identity)) {
+            PyErr::warn(py, &py.get_type::<PyUserWarning>(), MISSED_WRITE, 1)?;
+        }
+        let (result, tracked) = (to_python(py, result?, as_torch)?, reader.tracked.take());
+        if tracked.is_empty() {
+            Ok(result)
+        } else {
+            py.import("unjit._autograd")?.call_method1("join_graph", (result, tracked))
         }
     }
 
     fn _attribute<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        self.has_handed_out_copies.store(true, Relaxed);
         to_python(py, self.with(py, |instance| instance.attribute(name))?, self.speaks_torch.load(Relaxed))
     }
 
@@ -137,15 +161,15 @@ impl Stream {
     fn _plan(&self, py: Python<'_>, args: &Bound<'_, PyTuple>) -> PyResult<String> {
         let reader = Reader::new(self.is_on_gpu.load(Relaxed));
         let call = Call::new("__call__").args(args.iter().map(|arg| reader.read(&arg)).collect::<PyResult<Vec<_>>>()?);
-        self.with(py, |instance| unjit::tools::plan_text(instance, &call))
+        self.with(py, |instance| tools::plan_text(instance, &call))
     }
 
     /// Calls the model, and lists each step that ran with how often it fell back to the ops that it replaced.
     fn _replays(&self, py: Python<'_>, args: &Bound<'_, PyTuple>) -> PyResult<Vec<(String, u64)>> {
         let reader = Reader::new(self.is_on_gpu.load(Relaxed));
         let call = Call::new("__call__").args(args.iter().map(|arg| reader.read(&arg)).collect::<PyResult<Vec<_>>>()?);
-        let mut profile = unjit::tools::Profile::default();
-        self.with(py, |instance| unjit::tools::run_profiled(instance, call, &mut profile))?;
+        let mut profile = tools::Profile::default();
+        self.with(py, |instance| tools::run_profiled(instance, call, &mut profile))?;
         Ok(profile.steps.into_iter().map(|step| (step.op, step.replays)).collect())
     }
 

@@ -9,7 +9,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
-use unjit::{Complex, DType, Tensor, Value};
+use unjit::{Complex, DType, Tensor, Value, tools};
 
 use crate::dlpack::{self, CudaArray};
 use crate::{Error, arrays, failure, helpers};
@@ -24,11 +24,21 @@ pub struct Reader {
     /// Whether a tensor on a GPU is borrowed there, and not copied to the host.
     takes_gpu: bool,
     pub met_torch: Cell<bool>,
+    /// The identities of the arguments that came through DLPack.
+    pub foreign: RefCell<Vec<usize>>,
+    /// The torch tensors that autograd is following.
+    pub tracked: RefCell<Vec<Py<PyAny>>>,
 }
 
 impl Reader {
     pub fn new(takes_gpu: bool) -> Reader {
-        Reader { arrays: RefCell::default(), takes_gpu, met_torch: Cell::new(false) }
+        Reader {
+            arrays: RefCell::default(),
+            takes_gpu,
+            met_torch: Cell::new(false),
+            foreign: RefCell::default(),
+            tracked: RefCell::default(),
+        }
     }
 
     pub fn read(&self, object: &Bound<'_, PyAny>) -> PyResult<Value<'_>> {
@@ -44,8 +54,10 @@ impl Reader {
             return Err(Error::new_err(format!("an argument nests more than {MAX_DEPTH} deep")));
         }
         let inner = |item: Bound<'_, PyAny>| self.read_at(&item, depth + 1);
+        let identity = object.as_ptr().addr();
+        let identified = |tensor| Value::Tensor(tools::with_identity(tensor, identity));
         Ok(if let Ok(array) = object.cast::<PyUntypedArray>() {
-            Value::Tensor(self.tensor(array, None)?)
+            identified(self.tensor(array, None)?)
         } else if object.is_none() {
             Value::None
         } else if let Ok(value) = object.cast::<PyBool>() {
@@ -76,16 +88,27 @@ impl Reader {
             let py = object.py();
             let (kind, parts): (Bound<PyString>, Bound<PyAny>) =
                 helpers(py)?.call_method1(intern!(py, "take_apart"), (object, self.takes_gpu))?.extract()?;
-            match kind.to_str()? {
+            let kind = match kind.to_str()?.strip_prefix("tracked ") {
+                Some(kind) => {
+                    self.tracked.borrow_mut().push(object.clone().unbind());
+                    kind
+                }
+                None => kind.to_str()?,
+            };
+            if matches!(kind, "foreign array" | "capsule") {
+                self.foreign.borrow_mut().push(identity);
+            }
+            match kind {
+                "foreign array" => identified(self.tensor(parts.cast()?, None)?),
                 kind @ ("torch" | "torch.bfloat16") => {
                     self.met_torch.set(true);
-                    Value::Tensor(self.tensor(parts.cast()?, (kind != "torch").then_some(DType::BF16))?)
+                    identified(self.tensor(parts.cast()?, (kind != "torch").then_some(DType::BF16))?)
                 }
-                kind @ ("cuda" | "torch.cuda") => {
-                    self.met_torch.set(self.met_torch.get() || kind != "cuda");
+                kind @ ("capsule" | "torch.cuda") => {
+                    self.met_torch.set(self.met_torch.get() || kind != "capsule");
                     self.arrays.borrow_mut().push(parts.clone().unbind());
                     // SAFETY: `self` now holds the capsule, and the tensor borrows `self`.
-                    Value::Tensor(unsafe { dlpack::borrow(&parts, kind != "cuda") }?)
+                    identified(unsafe { dlpack::borrow(&parts, kind != "capsule") }?)
                 }
                 "device" => Value::Device,
                 "dtype" => Value::Int(parts.extract::<&str>()?.parse::<DType>().map_err(failure)?.code()),

@@ -30,12 +30,13 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def capsule_of(value: Any) -> Any:
-    """The producer makes unjit's stream wait for the work that writes the tensor."""
+    """On a GPU, the producer makes unjit's stream wait for the work that writes the tensor."""
     find_libraries()
+    options = {"stream": LEGACY_DEFAULT_STREAM} if is_on_gpu(value) else {}
     try:
         try:
-            return value.__dlpack__(stream=LEGACY_DEFAULT_STREAM, max_version=(1, 0))
+            return value.__dlpack__(**options, max_version=(1, 0))
         except TypeError:
-            return value.__dlpack__(stream=LEGACY_DEFAULT_STREAM)
+            return value.__dlpack__(**options)
     except (BufferError, RuntimeError) as error:
-        raise Error(f"a tensor on a GPU must be dense, and pass through DLPack ({error})") from None
+        raise Error(f"a tensor argument must be dense, and pass through DLPack ({error})") from None

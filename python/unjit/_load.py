@@ -2,6 +2,8 @@
 
 import importlib.util
 import io
+import math
+import numbers
 import os
 import sys
 import warnings
@@ -24,7 +26,7 @@ def load(
     *,
     threads: int | None = None,
     timeout: float | None = None,
-    max_memory: int | None = None,
+    max_memory: float | None = None,
     loader: str | None = None,
     map_location: Any = None,
     _extra_files: dict[str, Any] | None = None,
@@ -33,17 +35,15 @@ def load(
 
     Args:
         device: where the model runs: "cpu", "cuda" or "cuda:N".
-        threads: the most threads that a call uses. The default is the CPUs that the process may use.
+        threads: the most threads that a call uses. The default is OMP_NUM_THREADS, or the CPUs that it may use.
         timeout: a call that runs for more seconds than this fails.
-        max_memory: a call that needs more bytes for its tensors than this fails.
+        max_memory: a call that needs more bytes than this fails.
         loader: "tch" or "native", to choose what reads a .pt file.
         map_location: torch.jit.load's name for `device`.
         _extra_files: as in torch.jit.load, the values are replaced by the contents of the files that the keys name.
     """
     program = _open(file, None, [], map_location if device is None else device, threads, loader)
-    if max_memory is not None and not _is_count(max_memory):
-        raise Error(f"`max_memory` must be a number of bytes, or None, not {max_memory!r}")
-    model = Shared(program, timeout, max_memory).instance()
+    model = Shared(program, timeout, _count(max_memory, "`max_memory` must be a number of bytes")).instance()
     if _extra_files:
         found = dict(program.extra_files())
         _extra_files.update({name: found[name] for name in _extra_files if name in found})
@@ -84,13 +84,17 @@ def folders() -> tuple[Path, Path | None]:
     return Path(__file__).parent, Path(spec.origin).parent / "lib" if spec and spec.origin else None
 
 
-def _is_count(value: Any) -> bool:
-    return isinstance(value, int) and 0 < value < 2**63
+def _count(value: Any, rule: str) -> int | None:
+    """A whole number of any type, such as 1e9, as an int."""
+    if value is None:
+        return None
+    if isinstance(value, numbers.Real) and 0 < float(value) < 2**63 and float(value).is_integer():
+        return int(math.floor(value))
+    raise Error(f"{rule}, or None, not {value!r}")
 
 
 def _open(source: Any, inputs: Any, converters: Any, device: Any, threads: Any, loader: Any) -> Program:
-    if threads is not None and not _is_count(threads):
-        raise Error(f"`threads` must be 1 or more, or None, not {threads!r}")
+    threads = _count(threads, "`threads` must be 1 or more")
     program = Program(_path_or_bytes(source), inputs, converters, device_name(device), threads, loader, folders())
     for message in program.warnings():
         warnings.warn(message, stacklevel=3)

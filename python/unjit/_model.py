@@ -35,6 +35,8 @@ class Shared:
     def __init__(self, program: Program, timeout: float | None, max_memory: int | None) -> None:
         self.program, self.timeout, self.max_memory = program, timeout, max_memory
         self._members: dict[str, Members] = {}
+        #: The attributes that a warning has said are copies.
+        self.written_copies: set[str] = set()
 
     def members(self, path: str) -> Members:
         if path not in self._members:
@@ -45,7 +47,9 @@ class Shared:
     def model_class(self) -> type[Model]:
         _, methods, children, attributes = self.members("")
         taken = YIELDING_NAMES.intersection(methods + children + attributes)
-        own = {name: property(methodcaller("__getattr__", name)) for name in taken}
+        own: dict[str, Any] = {name: property(methodcaller("__getattr__", name)) for name in taken}
+        if "call" in methods + children:
+            own["call"] = _call_either
         return type("Model", (Model,), own) if own else Model
 
     def instance(self) -> Model:
@@ -64,6 +68,15 @@ class Shared:
         )
 
 
+def _call_either(model: Model, /, *args: Any, **kwargs: Any) -> Any:
+    """For a model with a `call` of its own, which is meant unless the first argument is the name of a method."""
+    if args and isinstance(args[0], str):
+        module, _, name = args[0].rpartition(".")
+        if name in model._shared.members(module).methods or name == "__call__":
+            return Stream.call(model, *args, **kwargs)
+    return model.__getattr__("call")(*args, **kwargs)
+
+
 def _unpickle_shared(file: bytes, device: str, threads: int, timeout: float | None, max_memory: int | None) -> Shared:
     return Shared(Program(file, None, [], device_name(device), threads, None, (None, None)), timeout, max_memory)
 
@@ -71,6 +84,8 @@ def _unpickle_shared(file: bytes, device: str, threads: int, timeout: float | No
 def _unpickle_model(shared: Shared, state: bytes) -> Model:
     model = shared.instance()
     model._load_state(state)
+    # As a copy, it draws random numbers of its own unless it was seeded.
+    model._copy_state(model)
     return model
 
 
@@ -82,7 +97,7 @@ class Method:
         self.__name__ = name.rpartition(".")[2]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._model.call(self._name, *args, **kwargs)
+        return Stream.call(self._model, self._name, *args, **kwargs)
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -125,7 +140,10 @@ class Module:
         if name in members.children:
             return Submodule(self._model, self._dotted(name))
         if name in members.attributes:
-            return self._model._attribute(self._dotted(name))
+            from ._copies import watched  # Not at the top: NumPy would slow the start of the `unjit` command.
+
+            path = self._dotted(name)
+            return watched(self._model._attribute(path), path, self._model._shared.written_copies)
         raise AttributeError(f"{members.class_name} has no method, submodule or attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -188,7 +206,7 @@ class Submodule(Module):
         vars(self).update(_model=model, _path=path)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._model.call(f"{self._path}.__call__", *args, **kwargs)
+        return Stream.call(self._model, f"{self._path}.__call__", *args, **kwargs)
 
     def __getitem__(self, key: int | str) -> Submodule:
         """A child of a Sequential, a ModuleList or a ModuleDict."""
@@ -243,7 +261,9 @@ class Model(Module, Stream):
         return self._shared.instance()
 
     def copy(self) -> Model:
-        """Another stream of this model, which goes on from this one's state."""
+        """Another stream of this model, which goes on from this one's state. Unless this one was seeded, the two draw
+        different random numbers.
+        """
         other = self._shared.instance()
         other._copy_state(self)
         return other

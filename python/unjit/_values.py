@@ -18,15 +18,18 @@ def take_apart(value: Any, takes_gpu: bool) -> tuple[str, Any]:
     """Says what kind of thing an argument is, and gives it in a form that the native module reads."""
     if torch := sys.modules.get("torch"):
         if isinstance(value, torch.Tensor):
+            mark = "tracked " if value.requires_grad and torch.is_grad_enabled() else ""
             if takes_gpu and value.is_cuda:
                 with torch.cuda.device(value.device):
-                    return "torch.cuda", capsule_of(value.detach().resolve_conj().resolve_neg())
+                    return mark + "torch.cuda", capsule_of(value.detach().resolve_conj().resolve_neg())
             try:
                 if value.dtype is torch.bfloat16:
-                    return "torch.bfloat16", value.detach().view(torch.int16).numpy(force=True)
-                return "torch", value.numpy(force=True)
-            except (TypeError, RuntimeError) as error:
-                raise Error(f"a tensor argument must be dense and not quantized ({error})") from None
+                    return mark + "torch.bfloat16", value.detach().view(torch.int16).numpy(force=True)
+                return mark + "torch", value.numpy(force=True)
+            except (TypeError, RuntimeError, ValueError) as error:
+                raise Error(
+                    f"a tensor argument must be dense, not quantized, and of rank 64 at most ({error})"
+                ) from None
         if isinstance(value, torch.device):
             return "device", None
         if isinstance(value, torch.dtype):
@@ -46,12 +49,13 @@ def take_apart(value: Any, takes_gpu: bool) -> tuple[str, Any]:
             raise Error(
                 'an argument is on a GPU and the work is on the CPU; copy it to the host, or use `device="cuda"`'
             )
-        return "cuda", capsule_of(value)
+        return "capsule", capsule_of(value)
     if hasattr(value, "__dlpack__"):
         try:
-            return "plain", np.from_dlpack(value)
-        except (BufferError, RuntimeError) as error:
-            raise Error(f"a DLPack argument must be in host memory, with one of NumPy's dtypes ({error})") from None
+            return "foreign array", np.from_dlpack(value)
+        except (BufferError, RuntimeError):
+            # NumPy has no bfloat16.
+            return "capsule", capsule_of(value)
     if hasattr(value, "__array__"):
         return "plain", np.asarray(value)
     if hasattr(value, "__dict__") and not callable(value):

@@ -60,7 +60,7 @@ def spectrogram(audio: Any, *, device: Any = None, **settings: Unpack[_Settings]
     padding: what centred frames see beyond the ends; "reflect" by default, or "zeros".
     layout: "ft" by default, or "tf" for `[..., frames, bins]`.
     decibels: True, or a dict of `to_decibels`'s settings, converts the result in the same pass.
-    threads: the most threads to use; by default the CPUs that the process may use.
+    threads: the most threads to use; by default as many as a model does.
     device: "cuda" or "cuda:N" takes arrays on the host to that GPU, and brings their results back.
     """
     return _native.spectrogram(audio, _complete(settings), None, _name(device))

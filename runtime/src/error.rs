@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use unjit_kernels::limits::Abandoned;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// PyTorch would refuse these arguments too.
@@ -40,6 +42,19 @@ impl Error {
     pub fn of_device(error: unjit_driver::Error) -> Error {
         let is_full = matches!(error, unjit_driver::Error::OutOfMemory(_));
         Error::new(if is_full { ErrorKind::OutOfMemory } else { ErrorKind::Device }, error)
+    }
+
+    /// `what` is what needed the memory.
+    #[cold]
+    pub(crate) fn abandoned(what: &str, why: Abandoned) -> Error {
+        let (bytes, fault) = match why {
+            Abandoned::Stopped => return Error::new(ErrorKind::Interrupted, "the call was interrupted"),
+            Abandoned::OverAllowance(bytes) => {
+                (bytes, "passes the call's memory limit; raise it, or use smaller inputs")
+            }
+            Abandoned::NoMemory(bytes) => (bytes, "does not fit in memory; use smaller inputs"),
+        };
+        Error::new(ErrorKind::OutOfMemory, format_args!("{what} of {bytes} bytes {fault}"))
     }
 
     pub fn kind(&self) -> ErrorKind {

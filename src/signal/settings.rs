@@ -26,7 +26,7 @@ pub struct Spectrogram {
     pub layout: Layout,
     /// Converts the result, in the same pass. The default is None.
     pub decibels: Option<Decibels>,
-    /// The most threads to use. The default, None, is the CPUs that the process may use.
+    /// The most threads to use. The default, None, is as for a [model](crate::Options::threads).
     pub threads: Option<usize>,
 }
 

@@ -86,3 +86,20 @@ pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> std::io::Res
     unjit_graph::file::write_atomically(path, fill)
         .map_err(|error| file_error(format_args!("cannot write {}: {error}", path.display())))
 }
+
+/// Two arguments with the same elements are one tensor to a model, unless their identities differ.
+pub fn with_identity(mut tensor: Tensor<'_>, identity: usize) -> Tensor<'_> {
+    tensor.identity = identity;
+    tensor
+}
+
+/// Has the call report the identity of each read-only argument that the model writes to.
+pub fn on_missed_write<'a>(mut call: Call<'a>, tell: &'a (dyn Fn(usize) + Sync)) -> Call<'a> {
+    call.on_missed_write = Some(tell);
+    call
+}
+
+/// Whether the model was read from a `.pt` file.
+pub fn is_torchscript(model: &Model) -> bool {
+    model.loader.is_some()
+}

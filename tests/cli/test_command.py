@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torchvision  # noqa: F401 (registers its operators)
 from harness import assert_same, saved
 from models import ENDLESS, IDENTITY, accumulator, classifier, in_torch, script, with_operators
+from PIL import Image
 
 from unjit.recorder import record
 
@@ -189,3 +191,48 @@ def test_bench_profiles_each_step():
 
 def test_completions():
     assert "--recording" in unjit("completions bash")
+
+
+def test_convert_takes_a_shape_from_an_example():
+    unjit("convert m.pt --input x=x.npy", saved(IDENTITY))
+    assert "x: float32[2, 3]" in unjit("inspect m.unjit")
+    assert "absent.npy" in unjit("convert m.pt --input x=absent.npy", status=1)
+    assert ".pt file" in unjit("check m.unjit --input x.npy", status=2)
+
+
+def test_output_that_cannot_be_written_is_a_failure():
+    Path("m.pt").write_bytes(saved(IDENTITY))
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "unjit", "run", "m.pt", "-i", "x.npy"], stdout=full, stderr=subprocess.PIPE
+        )
+    assert done.returncode == 1 and b"cannot write" in done.stderr
+
+
+def test_any_byte_but_zero_is_true():
+    np.save("flags.npy", np.array([0, 1, 255], "uint8").view(bool))
+    assert "[0, 1, 1]" in unjit("run m.pt -i flags.npy", saved(IDENTITY))
+
+
+def test_pictures_take_the_form_that_the_input_list_gives():
+    pixels = np.random.default_rng(0).integers(256, size=(4, 5, 3), dtype="uint8")
+    Image.fromarray(pixels).save("p.png")
+    Image.fromarray(pixels * 0 + 128).save("p.jpg")
+    unjit("run m.pt -i p.png -o y.npy", saved(IDENTITY))
+    assert_same(np.load("y.npy"), pixels.transpose(2, 0, 1)[None].astype("float32") / 255)
+    unjit("convert m.pt --input x=1,?,?:uint8")
+    unjit("run m.unjit -i p.jpg -o y.npy")
+    assert_same(np.load("y.npy"), np.full((1, 4, 5), 128, "uint8"))
+
+
+def test_inspect_shows_short_extra_files():
+    torch.jit.script(torch.nn.ReLU()).save("m.pt", _extra_files={"labels": "cat,dog", "long": "z" * 9999})
+    shown = unjit("inspect m.pt")
+    assert "labels (7 bytes): cat,dog" in shown and "zzz" not in shown
+
+
+def test_check_runs_torchvisions_operators():
+    corners = np.random.default_rng(0).random((9, 2), "float32")
+    np.save("boxes.npy", np.hstack([corners, corners + 0.5]))
+    source = "def forward(x: Tensor):\n    return torch.ops.torchvision.nms(x, x[:, 0], 0.3)"
+    assert "matches PyTorch" in unjit("check m.pt -i boxes.npy", saved(source))

@@ -104,3 +104,8 @@ def test_transformer_encoder_with_and_without_nested_tensors(norm_first):
     model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=not norm_first)
     x, padding = torch.randn(3, 7, 16), torch.arange(7) >= torch.tensor([[5], [2], [1]])
     check(model, x, (x, None, padding), (x, None, padding.flip(1)), (x, torch.ones(7, 7).triu(1).bool(), padding))
+
+
+def test_a_mask_may_have_leading_dimensions_that_the_query_lacks():
+    mask = torch.ones(1, 1, 5, 5).tril() > 0
+    check_expression("F.scaled_dot_product_attention(x, x, x, mask)", x=torch.randn(2, 5, 4), mask=mask)

@@ -86,3 +86,9 @@ def test_singular_matrices():
     check(together(["L.det(a)", "L.matrix_rank(a)", "L.pinv(a)", "L.inv_ex(a)[1]", "L.cholesky_ex(-a)[1]"], "a"), a)
     for name in ("inv", "cholesky"):
         check_expression(f"torch.linalg.{name}(a)", a=a, raises=True)
+
+
+@pytest.mark.parametrize("sizes", [[(1, 4, 3), (2, 4, 2)], [(2, 4, 3), (1, 4, 2)], [(1, 4, 3), (4, 4)]])
+def test_least_squares_broadcasts_its_batch(sizes):
+    a, b = (torch.randn(size, dtype=torch.float64) for size in sizes)
+    check_expression("torch.linalg.lstsq(a, b, driver='gelsd')", a=a, b=b)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from harness import Call, check, saved
+from harness import Call, check, check_expression, saved
 from torch import Tensor, nn
 
 import unjit
@@ -124,3 +124,44 @@ def test_a_write_through_a_view_of_a_convolution_shows_in_it():
 
     x = torch.randn(2, 3, 6, 6)
     check(Net(), x, x.contiguous(memory_format=torch.channels_last))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "view[0] = x[1]",
+        "z.mul_(2j)",
+        "view.mul_(1j).t()[0].add_(z[:, 0])",
+        "view.conj()[1].neg_()",
+        "z.mH.index_put_([torch.tensor([0])], x[:, 1])",
+        "view.reshape(-1).add_(1j)",
+    ],
+)
+def test_a_conjugate_is_a_view(statement):
+    source = f"""
+    def forward(x: Tensor):
+        z = x.clone()
+        view = z.conj()
+        {statement}
+        return z, view, view * 2 + 1, torch.cat([view, z]), view.imag, view[0, 0].item()
+    """
+    check(source, torch.randn(2, 3, dtype=torch.complex64))
+
+
+def test_an_einsum_that_sums_nothing_is_a_view():
+    check_expression('torch.einsum("ii->i", x).add_(1), torch.einsum("ij->j", x).add_(1)', x=torch.randn(3, 3))
+
+
+def test_take_and_put_count_in_row_major_order():
+    x, index = torch.randn(4, 3, 2).permute(2, 0, 1), torch.tensor([[0, 7], [-1, 13]])
+    check_expression(
+        "x.take(index), x.put_(index, x.take(index) * 2, True), x.put(index, x[:, :2, 0])", x=x, index=index
+    )
+    check_expression("x.take(index + 20)", x=x, index=index, raises=True)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_to_copies_only_for_another_memory_format(layout):
+    x = torch.randn(2, 3, 4, 5).contiguous(memory_format=layout)[:, :, ::2]
+    formats = ("torch.contiguous_format", "torch.channels_last")
+    check_expression(", ".join(f"x.to(x.dtype, memory_format={name}).add_(1)" for name in formats), x=x)

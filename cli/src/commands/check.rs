@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::Args;
 use unjit::tools::{Culprit, Reference};
-use unjit::{Call, ErrorKind, Model, Options, Value};
+use unjit::{Call, ErrorKind, Model, Options, Value, tools};
 
-use crate::Source;
 use crate::arguments::{self, Calling, Chunking, borrowed};
 use crate::compare::{Verdict, compare};
 use crate::files::recording;
+use crate::{Source, usage};
 
 #[derive(Args)]
 pub struct Check {
@@ -108,6 +108,11 @@ impl Check {
     }
 
     fn run_beside_libtorch(&self, model: &Model, options: &Options) -> Result<()> {
+        if !tools::is_torchscript(model) {
+            return Err(usage(
+                "PyTorch cannot run a .unjit file; check the .pt file that it came from, or give a --recording",
+            ));
+        }
         let arguments = self.calling.arguments(model)?;
         arguments::require_all(&arguments, &self.calling.signature(model)?)?;
         let open = || Reference::open(options, &self.source.model, model);

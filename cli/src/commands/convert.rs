@@ -1,19 +1,19 @@
 //! `unjit convert`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use unjit::Options;
+use unjit::{Options, Shape, Size};
 
-use crate::{Source, usage};
+use crate::{Source, files, usage};
 
 #[derive(Args)]
 pub struct Convert {
     #[command(flatten)]
     source: Source,
-    /// The next argument of forward, which every call is held to: image=batch,3,?,224 or ids=1,8:int64, or rate=* for
-    /// anything. With no --input, any shape runs
+    /// The next argument of forward, which every call is held to: image=batch,3,?,224 or ids=1,8:int64, rate=* for
+    /// anything, or x=example.npy for that file's sizes and dtype. With no --input, any shape runs
     #[arg(short, long = "input", value_name = "[NAME=]SIZES[:DTYPE]")]
     inputs: Vec<String>,
     /// The file to write [default: the model's name, with .unjit]
@@ -32,7 +32,7 @@ impl Convert {
         for (index, input) in self.inputs.iter().enumerate() {
             let (name, shape) =
                 input.rsplit_once('=').map_or((format!("input{index}"), &**input), |(n, s)| (n.into(), s));
-            options = options.input(name, shape.parse().map_err(|error| usage(format!("--input {input}: {error}")))?);
+            options = options.input(name, shape_of(shape).with_context(|| format!("--input {input}"))?);
         }
         self.source.load(&options)?.save(&output)?;
         if let Some(written) = output.metadata().ok().filter(|written| written.is_file()) {
@@ -40,4 +40,12 @@ impl Convert {
         }
         Ok(())
     }
+}
+
+fn shape_of(text: &str) -> Result<Shape> {
+    if !files::is_readable(Path::new(text)) {
+        return text.parse().map_err(usage);
+    }
+    let example = files::read_tensor(Path::new(text), None)?;
+    Ok(Shape::tensor(example.shape().iter().copied().map(Size::Fixed), example.dtype()))
 }

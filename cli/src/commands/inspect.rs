@@ -85,11 +85,22 @@ fn print(model: &Model, survey: &Survey) {
     survey.loader.iter().for_each(|loader| say!("loader: {loader}"));
     section("methods", survey.methods.iter().map(|method| format!("{}{}", method.name, method.signature)));
     section("state", model.state_names());
-    section("extra files", model.extra_files().map(|(name, file)| format!("{name} ({})", bytes(file.len() as u64))));
+    section("extra files", model.extra_files().map(describe_file));
     let mut operators: Vec<_> = survey.operators.iter().collect();
     operators.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
     section("operators", operators.iter().map(|(name, count)| format!("{count:>5}  {name}")));
     section("unsupported", uses(survey, |method| &method.missing));
+}
+
+/// Its contents too, if they are a short text.
+fn describe_file((name, contents): (&str, &[u8])) -> String {
+    const LONGEST_SHOWN: usize = 2000;
+    let text = str::from_utf8(contents).ok().filter(|text| (1..=LONGEST_SHOWN).contains(&text.len()));
+    format!(
+        "{name} ({}){}",
+        bytes(contents.len() as u64),
+        text.map(|text| format!(": {}", text.trim_end())).unwrap_or_default()
+    )
 }
 
 fn uses(survey: &Survey, of: fn(&MethodSurvey) -> &[tools::Missing]) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 mod npy;
 mod npz;
-mod png;
+mod picture;
 pub mod recording;
 mod wav;
 
@@ -15,18 +15,31 @@ use crate::leaves::{is_complex, show};
 use crate::usage;
 
 /// The extensions of the files that can be inputs, and of those that can be outputs.
-pub const READABLE: &[&str] = &["npy", "npz", "wav"];
+pub const READABLE: &[&str] = &["npy", "npz", "wav", "png", "jpg", "jpeg"];
+const PICTURES: &[&str] = &["png", "jpg", "jpeg"];
 pub const WRITABLE: &[&str] = &["npy", "npz", "wav", "png"];
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
+pub fn is_readable(path: &Path) -> bool {
+    READABLE.iter().any(|extension| has_extension(path, extension))
+}
+
+fn is_picture(path: &Path) -> bool {
+    PICTURES.iter().any(|extension| has_extension(path, extension))
+}
+
 /// The files in a folder that can be inputs, by name.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = entries.with_context(|| format!("cannot read the folder {}", folder.display()))?;
-    paths.retain(|path: &PathBuf| path.is_file() && READABLE.iter().any(|extension| has_extension(path, extension)));
+    paths.retain(|path: &PathBuf| path.is_file() && is_readable(path));
+    // Pictures beside arrays or sounds are taken for plots of them.
+    if !paths.iter().all(|path| is_picture(path)) {
+        paths.retain(|path| !is_picture(path));
+    }
     paths.sort();
     Ok(paths)
 }
@@ -36,13 +49,26 @@ fn reading<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> 
     bytes.and_then(|bytes| parse(&bytes)).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// With `wants_vector`, mono audio has no dimension of channels.
-pub fn read_tensor(path: &Path, wants_vector: bool) -> Result<Tensor<'static>> {
-    reading(path, |bytes| if has_extension(path, "wav") { wav::read(bytes, wants_vector) } else { npy::read(bytes) })
+/// `listed` is what the input list demands, as `float32[batch, 3]`. Sounds and pictures take the form that suits it.
+pub fn read_tensor(path: &Path, listed: Option<&str>) -> Result<Tensor<'static>> {
+    let parts = listed.and_then(|listed| listed.strip_suffix(']')?.split_once('['));
+    let (dtype, sizes): (_, Vec<_>) =
+        parts.map(|(dtype, sizes)| (dtype.parse().ok(), sizes.split(", ").collect())).unwrap_or_default();
+    reading(path, |bytes| match () {
+        _ if has_extension(path, "wav") => wav::read(bytes, sizes.len() == 1),
+        _ if is_picture(path) => {
+            let channels = sizes.iter().rev().nth(2).and_then(|size| size.parse().ok());
+            picture::read(
+                bytes,
+                picture::Form { channels, has_batch: sizes.len() != 3, dtype: dtype.unwrap_or(DType::F32) },
+            )
+        }
+        _ => npy::read(bytes),
+    })
 }
 
 pub fn read_sample_rate(path: &Path) -> Result<u32> {
-    reading(path, |bytes| Ok(wav::format(bytes)?.sample_rate))
+    reading(path, wav::sample_rate)
 }
 
 /// The arrays of an .npz file, with their names.
@@ -68,7 +94,7 @@ pub fn write(path: &Path, leaves: &[(String, Value)], sample_rate: impl FnOnce()
         }
         [(_, only)] if has_extension(path, "png") => {
             let (elements, rows) = matrix(only, 2)?;
-            png::write(elements.as_slice()?, rows)?
+            picture::write(elements.as_slice()?, rows)?
         }
         [(_, only)] => npy::write(only)?.context("the result holds nothing to write")?,
         _ => return Err(usage(format!("the result has {} parts, so write it to an .npz file", leaves.len()))),

@@ -1,6 +1,10 @@
 //! NumPy's `.npy` format, in versions 1 to 3.
 
+use std::borrow::Cow;
+use std::io::Read;
+
 use anyhow::{Context, Result, bail, ensure};
+use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 use unjit::{DType, Tensor, Value, tools};
 
 use crate::leaves::{as_tensor, is_complex, show};
@@ -21,27 +25,38 @@ const CODES: [(&str, DType); 11] = [
     ("c16", DType::C128),
 ];
 
-struct Header {
-    dtype: DType,
-    is_swapped: bool,
-    is_fortran: bool,
-    shape: Vec<usize>,
-}
-
-pub fn read(file: &[u8]) -> Result<Tensor<'static>> {
+/// Returns the header, and the bytes that follow it.
+fn header(file: &[u8]) -> Result<(NpyHeader, &[u8])> {
     let (length, rest) = match file.strip_prefix(MAGIC).context("it is not a .npy file")? {
         [1, 0, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
         [2 | 3, 0, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
         _ => bail!("it is cut short, or of an unknown .npy version"),
     };
     let (text, data) = rest.split_at_checked(length as usize).context(DAMAGED)?;
-    let Header { dtype, is_swapped, is_fortran, mut shape } = parse(str::from_utf8(text).ok().context(DAMAGED)?)?;
-    let mut data = std::borrow::Cow::Borrowed(data);
-    if is_swapped {
+    // The parser takes long over nested brackets, which only records have.
+    ensure!(!text.contains(&b'['), "it holds records, and a tensor holds plain numbers");
+    ensure!(text.iter().filter(|letter| b"({".contains(letter)).count() == 2, DAMAGED);
+    // Python 2 wrote its ints as `3L`.
+    let text: Vec<_> = text.iter().map(|&letter| if letter == b'L' { b' ' } else { letter }).collect();
+    let start = &file[..file.len() - rest.len()];
+    Ok((NpyHeader::from_reader(start.chain(&text[..])).context(DAMAGED)?, data))
+}
+
+pub fn read(file: &[u8]) -> Result<Tensor<'static>> {
+    let (header, data) = header(file)?;
+    let npyz::DType::Plain(descr) = header.dtype() else { bail!(DAMAGED) };
+    let Some(&(_, dtype)) = CODES.iter().find(|(code, _)| descr.to_string().get(1..) == Some(code)) else {
+        bail!("its dtype \"{descr}\" cannot be a tensor's; convert the array with `astype`");
+    };
+    let mut data = Cow::Borrowed(data);
+    if dtype == DType::Bool {
+        data.to_mut().iter_mut().for_each(|byte| *byte = (*byte != 0).into());
+    } else if descr.endianness() != Endianness::of_machine() {
         let width = if is_complex(dtype) { dtype.size() / 2 } else { dtype.size() };
         data.to_mut().chunks_exact_mut(width).for_each(<[u8]>::reverse);
     }
-    ensure!(dtype != DType::Bool || data.iter().all(|&byte| byte <= 1), "it holds a bool that is neither 0 nor 1");
+    let mut shape = header.shape().iter().map(|&size| size.try_into()).collect::<Result<Vec<usize>, _>>()?;
+    let is_fortran = header.order() == Order::Fortran;
     if is_fortran {
         shape.reverse();
     }
@@ -50,66 +65,27 @@ pub fn read(file: &[u8]) -> Result<Tensor<'static>> {
     Ok(if is_fortran { tools::reversed_dims(&tensor)?.contiguous()? } else { tensor })
 }
 
-/// The header is a Python dict with three keys, in any order.
-fn parse(text: &str) -> Result<Header> {
-    let text: String =
-        text.chars().filter(|c| !matches!(c, ' ' | '\n')).map(|c| if c == '"' { '\'' } else { c }).collect();
-    let mut rest = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).context(DAMAGED)?;
-    let (mut descr, mut is_fortran, mut shape) = (None, None, None);
-    while !rest.is_empty() {
-        let (key, value) = rest.split_once(':').context(DAMAGED)?;
-        rest = match (key, value.split_at_checked(1).context(DAMAGED)?) {
-            ("'descr'", ("[", _)) => bail!("it holds records, and a tensor holds plain numbers"),
-            ("'descr'", ("'", value)) => take_until('\'', value, &mut descr),
-            ("'shape'", ("(", value)) => take_until(')', value, &mut shape),
-            ("'fortran_order'", (first, _)) => {
-                is_fortran = Some(first == "T");
-                value.strip_prefix("True").or(value.strip_prefix("False"))
-            }
-            _ => None,
-        }
-        .and_then(|rest| rest.strip_prefix(',').or(rest.is_empty().then_some("")))
-        .context(DAMAGED)?;
-    }
-    let ((descr, is_fortran), shape) = descr.zip(is_fortran).zip(shape).context(DAMAGED)?;
-    // Python 2 wrote its ints as `3L`.
-    let sizes = shape.split_terminator(',').map(|size| size.trim_end_matches('L').parse().ok());
-    let (order, code) = descr.split_at_checked(1).context(DAMAGED)?;
-    let Some(&(_, dtype)) = CODES.iter().find(|(known, _)| *known == code) else {
-        bail!("its dtype {descr:?} cannot be a tensor's; convert the array with `astype`");
-    };
-    ensure!(matches!(order, "<" | ">" | "=") || (order == "|" && dtype.size() == 1), DAMAGED);
-    let is_swapped = order == if cfg!(target_endian = "little") { ">" } else { "<" };
-    Ok(Header { dtype, is_swapped, is_fortran, shape: sizes.collect::<Option<_>>().context(DAMAGED)? })
-}
-
-/// Puts what comes before `end` in `slot`, and returns what follows it.
-fn take_until<'t>(end: char, text: &'t str, slot: &mut Option<&'t str>) -> Option<&'t str> {
-    let (taken, rest) = text.split_once(end)?;
-    slot.replace(taken).is_none().then_some(rest)
-}
-
 /// A leaf of a result as a file. There is none for None or an empty container.
 pub fn write(leaf: &Value) -> Result<Option<Vec<u8>>> {
     if let Value::Str(_) | Value::Enum(..) | Value::Device = leaf {
         let text = if let Value::Str(text) = leaf { text.clone() } else { show(leaf) };
         let mut data: Vec<_> = text.chars().flat_map(|character| u32::from(character).to_ne_bytes()).collect();
         data.resize(data.len().max(4), 0);
-        return Ok(Some(file(&format!("U{}", data.len() / 4), &[], &data)));
+        return file(&format!("U{}", data.len() / 4), &[], &data).map(Some);
     }
     let Some(tensor) = as_tensor(leaf)? else { return Ok(None) };
     // NumPy has no bfloat16, and float32 holds it exactly.
     let (code, dtype) = CODES.into_iter().find(|(_, dtype)| *dtype == tensor.dtype()).unwrap_or(("f4", DType::F32));
     let tensor = if dtype == tensor.dtype() { tensor.contiguous()? } else { tensor.to_dtype(dtype)? };
-    Ok(Some(file(code, tensor.shape(), tensor.as_bytes()?)))
+    file(code, tensor.shape(), tensor.as_bytes()?).map(Some)
 }
 
-fn file(code: &str, shape: &[usize], data: &[u8]) -> Vec<u8> {
-    let order = if cfg!(target_endian = "little") { '<' } else { '>' };
-    let sizes: String = shape.iter().map(|size| format!("{size},")).collect();
-    let header = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
-    let width = (header.len() + 11).next_multiple_of(64) - 11;
-    [MAGIC, &[1, 0], &(width as u16 + 1).to_le_bytes(), format!("{header:width$}\n").as_bytes(), data].concat()
+fn file(code: &str, shape: &[usize], data: &[u8]) -> Result<Vec<u8>> {
+    let dtype = npyz::DType::Plain(format!("{}{code}", Endianness::of_machine().to_str()).parse()?);
+    let shape: Vec<_> = shape.iter().map(|&size| size as u64).collect();
+    let mut file = WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(Vec::new()).write_header_only()?;
+    file.extend(data);
+    Ok(file)
 }
 
 #[cfg(test)]

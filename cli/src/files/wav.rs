@@ -1,107 +1,91 @@
 //! WAV files, as `[channels, samples]` between -1 and 1.
 
+use std::io::Cursor;
+use std::ops::RangeInclusive;
+
 use anyhow::{Context, Result, bail, ensure};
 use unjit::Tensor;
+use waveadapter::{SampleFormat, WavParams, WavReader, WavSpec, WavWriter};
 
-const INTEGER: u16 = 1;
-const FLOAT: u16 = 3;
-/// The real format starts the identifier at the end of a longer header.
-const EXTENSIBLE: u16 = 0xFFFE;
-
-/// What the `fmt ` chunk says.
-pub struct Format {
-    encoding: u16,
-    channels: usize,
-    pub sample_rate: u32,
-    /// The bytes of one sample. A sample with fewer bits has them at the top.
-    width: usize,
+fn header(file: &[u8]) -> Result<WavParams> {
+    Ok(WavReader::new(Cursor::new(file)).context("it is not a WAV file, or is damaged")?.params().clone())
 }
 
-/// The body of the first chunk with this name. One that runs past the end is cut: a piped file cannot state its length.
-fn chunk<'a>(file: &'a [u8], name: &str) -> Result<(&'a [u8], u32)> {
-    ensure!(file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WAVE"), "it is not a WAV file");
-    let mut rest = &file[12..];
-    while let Some((header, body)) = rest.split_first_chunk::<8>() {
-        let stated = u32::from_le_bytes([header[4], header[5], header[6], header[7]]);
-        let len = body.len().min(stated as usize);
-        if header.starts_with(name.as_bytes()) {
-            return Ok((&body[..len], stated));
+pub fn sample_rate(file: &[u8]) -> Result<u32> {
+    Ok(header(file)?.fmt.sample_rate)
+}
+
+/// Whether these bytes are whole chunks with names, and so are no samples.
+fn are_chunks(mut rest: &[u8]) -> bool {
+    while let Some(([name @ .., a, b, c, d], body)) = rest.split_first_chunk::<8>() {
+        let len = u32::from_le_bytes([*a, *b, *c, *d]) as usize;
+        if len > body.len() || !name.iter().all(|letter| (b' '..=b'~').contains(letter)) {
+            return false;
         }
         rest = body.get(len.next_multiple_of(2)..).unwrap_or_default();
     }
-    bail!("it has no `{}` chunk", name.trim_end())
+    rest.is_empty()
 }
 
-pub fn format(file: &[u8]) -> Result<Format> {
-    let (header, _) = chunk(file, "fmt ")?;
-    let word = |at: usize| {
-        header.get(at..at + 2).map(|bytes| u16::from_le_bytes([bytes[0], bytes[1]])).context("its header is cut short")
+/// The file again with a plain header, if its writer never stated its length or gave its encoding an unusual identifier.
+fn mended(file: &[u8]) -> Result<Option<Vec<u8>>> {
+    /// A writer to a pipe states the length as about 2^31 or 2^32 bytes.
+    const UNKNOWN_LENGTHS: RangeInclusive<u64> = 0x7FFF_0000..=0xFFFF_FFFF;
+    const EXTENSIBLE: u16 = 0xFFFE;
+    let mut header = header(file)?;
+    let is_unusual = header.sample_format().is_none();
+    // The identifier starts with the plain encoding, also in ambisonic files.
+    if let (true, Some(&[_, _, _, _, _, _, low, high, ..])) =
+        (is_unusual && header.fmt.format_code == EXTENSIBLE, header.fmt.extension.as_deref())
+    {
+        (header.fmt.format_code, header.fmt.extension) = (u16::from_le_bytes([low, high]), None);
+    }
+    let rest = file.get(header.data_offset as usize..).unwrap_or_default();
+    let data = match rest.get(..usize::try_from(header.data_length).unwrap_or(usize::MAX)) {
+        // A recorder that was never closed leaves the length at 0.
+        Some([]) if !are_chunks(rest) => rest,
+        Some(data) if is_unusual => data,
+        Some(_) => return Ok(None),
+        None if UNKNOWN_LENGTHS.contains(&header.data_length) => rest,
+        None => bail!("its samples are cut short"),
     };
-    let (channels, frame) = (usize::from(word(2)?), usize::from(word(12)?));
-    ensure!(channels > 0 && frame % channels == 0, "its {channels} channels do not fit frames of {frame} bytes");
-    Ok(Format {
-        encoding: word(if word(0)? == EXTENSIBLE { 24 } else { 0 })?,
-        channels,
-        sample_rate: u32::from(word(4)?) | u32::from(word(6)?) << 16,
-        width: frame / channels,
-    })
+    let whole_frames = &data[..data.len() - data.len().checked_rem(header.frame_bytes()).unwrap_or(0)];
+    let mut file = Cursor::new(Vec::new());
+    let mut writer = WavWriter::builder(header.fmt)?.open(&mut file)?;
+    writer.write_raw_interleaved(whole_frames)?;
+    writer.finalize()?;
+    Ok(Some(file.into_inner()))
 }
 
 pub fn read(file: &[u8], wants_vector: bool) -> Result<Tensor<'static>> {
-    /// Streaming writers state the length as about 2^31 or 2^32 bytes.
-    const LEAST_UNKNOWN_LENGTH: u32 = 0x7FFF_0000;
-    let (Format { encoding, channels, width, .. }, (data, stated)) = (format(file)?, chunk(file, "data")?);
-    ensure!(data.len() == stated as usize || stated >= LEAST_UNKNOWN_LENGTH, "its samples are cut short");
-    let samples = match (encoding, width) {
-        (INTEGER, 1) => by_channel(data, channels, |[byte]| (f32::from(byte) - 128.0) / 128.0),
-        (INTEGER, 2) => by_channel(data, channels, |[a, b]| fraction([0, 0, a, b])),
-        (INTEGER, 3) => by_channel(data, channels, |[a, b, c]| fraction([0, a, b, c])),
-        (INTEGER, 4) => by_channel(data, channels, fraction),
-        (FLOAT, 4) => by_channel(data, channels, f32::from_le_bytes),
-        (FLOAT, 8) => by_channel(data, channels, |bytes| f64::from_le_bytes(bytes) as f32),
-        _ => bail!(
-            "it has encoding {encoding} with {}-bit samples; convert it to integers of 8 to 32 bits, or to floats",
-            8 * width
-        ),
-    };
-    let shape = [channels, samples.len() / channels];
+    let mended = mended(file)?;
+    let mut reader = WavReader::new(Cursor::new(mended.as_deref().unwrap_or(file)))?;
+    let (channels, format) = (reader.channels(), &reader.params().fmt);
+    ensure!(
+        reader.sample_format().is_some(),
+        "it has encoding {} with {}-bit samples; convert it to integers of 8 to 32 bits, or to floats",
+        format.format_code,
+        format.bits_per_sample
+    );
+    let frames = reader.read_all_to_float::<f32>()?.take_data();
+    let samples = (0..channels).flat_map(|channel| frames.iter().skip(channel).step_by(channels).copied()).collect();
+    let shape = [channels, frames.len() / channels];
     Ok(Tensor::from_vec(samples, &shape[usize::from(wants_vector && channels == 1)..])?)
-}
-
-fn fraction(bytes: [u8; 4]) -> f32 {
-    i32::from_le_bytes(bytes) as f32 / -(i32::MIN as f32)
-}
-
-fn by_channel<const WIDTH: usize>(data: &[u8], channels: usize, decode: impl Fn([u8; WIDTH]) -> f32) -> Vec<f32> {
-    let (frames, decode) = (data.as_chunks().0.chunks_exact(channels), &decode);
-    (0..channels).flat_map(|channel| frames.clone().map(move |frame| decode(frame[channel]))).collect()
 }
 
 /// Writes float32, so nothing is rounded or clipped. `samples` holds one channel after another.
 pub fn write(samples: &[f32], channels: usize, sample_rate: u32) -> Result<Vec<u8>> {
-    const HEADER: usize = 58;
     let frame = u16::try_from(channels * size_of::<f32>()).ok().filter(|&frame| frame > 0);
     let frame =
         frame.with_context(|| format!("a WAV file cannot have {channels} channels; give [channels, samples]"))?;
-    let total = u32::try_from(HEADER + size_of_val(samples)).context("a WAV file holds 4 GB at most; write .npy")?;
-    let (data, frames) = (total - HEADER as u32, samples.len() / channels);
-    let pair = |low: u16, high: u16| (u32::from(low) | u32::from(high) << 16).to_le_bytes();
-    let bytes_per_second = sample_rate.saturating_mul(frame.into());
-
-    let mut file = Vec::with_capacity(total as usize);
-    file.extend([*b"RIFF", (total - 8).to_le_bytes(), *b"WAVE", *b"fmt ", 18u32.to_le_bytes()].as_flattened());
-    file.extend(
-        [pair(FLOAT, channels as u16), sample_rate.to_le_bytes(), bytes_per_second.to_le_bytes()].as_flattened(),
-    );
-    // Formats other than integers state the length of their extension, and their count of frames.
-    file.extend(pair(frame, 32).into_iter().chain([0, 0]));
-    file.extend(
-        [*b"fact", 4u32.to_le_bytes(), (frames as u32).to_le_bytes(), *b"data", data.to_le_bytes()].as_flattened(),
-    );
-    file.extend(
-        (0..frames).flat_map(|at| samples[at..].iter().step_by(frames)).flat_map(|sample| sample.to_le_bytes()),
-    );
-    Ok(file)
+    ensure!(sample_rate.checked_mul(frame.into()).is_some(), "a WAV file cannot have a rate of {sample_rate}");
+    ensure!(size_of_val(samples) < u32::MAX as usize - 100, "a WAV file holds 4 GB at most; write .npy");
+    let (mut file, frames) = (Cursor::new(Vec::new()), samples.len() / channels);
+    let interleaved = (0..frames).flat_map(|at| samples[at..].iter().step_by(frames));
+    let mut writer = WavWriter::new(&mut file, WavSpec::new(channels, sample_rate as usize, SampleFormat::F32))?;
+    writer.write_raw_interleaved(&interleaved.flat_map(|sample| sample.to_le_bytes()).collect::<Vec<_>>())?;
+    writer.finalize()?;
+    Ok(file.into_inner())
 }
 
 #[cfg(test)]
@@ -114,8 +98,19 @@ mod tests {
     #[test]
     fn odd_chunks_and_unknown_lengths_are_read() {
         let plain = write(&[0.5, -0.25], 1, 8000).unwrap();
-        let file = [&plain[..12], b"LIST\x03\0\0\0abc\0", &plain[12..54], &[0xFF; 4], &plain[58..]].concat();
-        assert_eq!(read(&file, false).unwrap().as_slice::<f32>().unwrap(), [0.5, -0.25]);
+        let (header, samples) = (&plain[12..plain.len() - 12], &plain[plain.len() - 8..]);
+        let list = b"LIST\x03\0\0\0abc\0";
+        let long_lengths =
+            [&b"RF64\xFF\xFF\xFF\xFFWAVEds64\x1C\0\0\0"[..], &[0; 8], &8u64.to_le_bytes(), &[0; 12]].concat();
+        let files = [
+            [&plain[..12], list, header, &[0xFF; 4], samples].concat(),
+            [&plain[..12], header, &[0; 4], samples].concat(),
+            [&long_lengths, header, &[0xFF; 4], samples, list].concat(),
+        ];
+        for file in files {
+            assert_eq!(read(&file, false).unwrap().as_slice::<f32>().unwrap(), [0.5, -0.25]);
+        }
+        assert_eq!(read(&[&plain[..12], header, &[0; 4], list].concat(), false).unwrap().shape(), [1, 0]);
         assert!(read(&plain[..plain.len() - 1], false).unwrap_err().to_string().contains("cut short"));
     }
 
@@ -128,7 +123,7 @@ mod tests {
             let mut file = write(&samples, channels, 96000).unwrap();
             let tensor = read(&file, false).unwrap();
             prop_assert_eq!((tensor.shape(), tensor.as_slice().unwrap()), (&[channels, frames][..], &samples[..]));
-            prop_assert_eq!(format(&file).unwrap().sample_rate, 96000);
+            prop_assert_eq!(sample_rate(&file).unwrap(), 96000);
             file[at] = byte;
             prop_assert!(read(&file, false).map_or(0, |tensor| tensor.shape().iter().product()) <= file.len());
         }

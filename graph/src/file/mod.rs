@@ -4,15 +4,14 @@ pub(crate) mod flat;
 mod read;
 mod write;
 
-use serde::{Deserialize, Serialize};
-
 pub use read::read;
+use serde::{Deserialize, Serialize};
 pub use write::{write, write_atomically};
 
 /// The first bytes of every file.
 pub const MAGIC: [u8; 8] = *b"\x89unjit\r\n";
 /// The format version that this release writes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// Storages and extra files start at multiples of this.
 const ALIGNMENT: u64 = 64;
 

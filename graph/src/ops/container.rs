@@ -17,6 +17,9 @@ family! {
         Keys = keys(dict) -> View,
         Values = values(dict) -> View,
         Items = items(dict) -> View,
+        /// The list or the dict itself, which from now on `is_instance` knows by this type even when it is empty.
+        Declare = declare_type(container, name) -> View,
+
         SetItem = set_item(container, key, item) -> Mutate,
         Append = append(list, item) -> Mutate,
         Insert = insert(list, index, item) -> Mutate,

@@ -17,6 +17,9 @@ family! {
         /// Stores in the elements that `Gather` reads.
         Scatter = scatter(x, dim, index, source, reduction, include_self),
         ScatterInPlace = scatter_in_place(x, dim, index, source, reduction, include_self) -> Write,
+        /// These two count the elements of `x` in row-major order, whatever its strides.
+        Take = take(x, index),
+        PutInPlace = put_in_place(x, index, source, accumulate) -> Write,
         /// A row of coordinates for each element that is not zero.
         Nonzero = nonzero(x),
         /// The four results of `torch.embedding_bag`. `mode` is 0 for sums, 1 for means and 2 for maxima.

@@ -40,5 +40,8 @@ family! {
         /// `class` names the exception, or is None.
         Raise = raise(message, class) -> Observable,
         Print = print(line) -> Observable,
+        /// These two enclose a `with` block. If the call fails between them, the manager's `__unwind__` method runs.
+        Enter = enter(manager) -> Observable,
+        Leave = leave(manager) -> Observable,
     }
 }

@@ -30,10 +30,16 @@ family! {
         /// `at` is a number of pieces, or a list of indices.
         TensorSplit = tensor_split(x, at, dim) -> View,
         Unbind = unbind(x, dim) -> View,
+        /// `einsum` of one operand, which is a view unless it sums.
+        Relabel = relabel(x, equation) -> View,
+        /// The conjugates of complex numbers. A write through it stores the conjugates of what is written.
+        Conjugate = conjugate_view(x) -> View,
         /// A new header that equals the old one.
         Alias = alias(x) -> View,
         /// `x` itself if it is contiguous in this memory format, and otherwise a copy that is.
         Contiguous = contiguous(x, memory_format) -> View,
+        /// `x` itself if its strides suggest this memory format, gaps or not, and otherwise a copy in it.
+        ToFormat = to_format(x, memory_format) -> View,
         /// `x` itself if it has this dtype, and otherwise a converted copy.
         To = to(x, dtype) -> View,
     }

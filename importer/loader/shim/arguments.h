@@ -83,7 +83,7 @@ struct RequestReader {
     std::vector<IValue> items(integer());
     bool fits = ty && ty->elements().size() == items.size();
     for (size_t i = 0; i < items.size(); ++i) items[i] = value(fits ? ty->elements()[i] : c10::AnyType::get());
-    if (auto members = alternative<c10::EnumType>(expected); members && items.size() == 2) {
+    if (auto members = alternative<c10::EnumType>(expected); members && items.size() == 3) {
       return IValue(c10::make_intrusive<c10::ivalue::EnumHolder>(members, items[0].toStringRef(), items[1]));
     }
     return fits ? c10::ivalue::Tuple::createNamed(items, ty) : c10::ivalue::Tuple::create(items);

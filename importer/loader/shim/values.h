@@ -9,6 +9,9 @@
 using c10::IValue;
 using json::Text;
 
+// As in graph/src/literal.rs.
+inline const std::string ENUM_MARK("\0enum ", 6);
+
 // Counts one level of recursion while it lives.
 struct Level {
   static inline int depth = 0;
@@ -89,7 +92,10 @@ struct ValueWriter {
     if (value.isString()) return json::tagged("str", json::string(value.toStringView()));
     if (value.isDevice()) return R"("device")";
     if (value.isTuple()) return json::tagged("tuple", literals(value.toTupleRef().elements().vec()));
-    if (value.isEnum()) return literal(tuple({value.toEnumHolder()->name(), value.toEnumHolder()->value()}));
+    if (value.isEnum()) {
+      auto member = value.toEnumHolder();
+      return literal(tuple({member->name(), member->value(), ENUM_MARK + member->qualifiedClassName()}));
+    }
     if (value.isFuture()) return literal(value.toFuture()->value());
     TORCH_CHECK(value.isTensor() || value.isList() || value.isGenericDict() || value.isObject(),
                 "it holds a ", value.tagKind(), ", which unjit does not support");
@@ -149,12 +155,13 @@ struct ValueWriter {
     at::Tensor t = lazy.is_mkldnn() ? lazy.to_dense() : lazy.resolve_conj().resolve_neg();
     TORCH_CHECK(t.layout() == at::kStrided && !t.is_nested(), "it holds a sparse or nested tensor");
     auto [entry, is_new] = storage_ids.emplace(t.storage().unsafeGetStorageImpl(), storages.size());
-    if (is_new) storages.push_back(t.storage());
+    if (is_new) storages.push_back(t.is_meta() ? at::empty({0}).storage() : t.storage());
     return json::object({{"storage", json::integer(entry->second)},
                          {"dtype", json::string(c10::getDtypeNames(t.scalar_type()).first)},
                          {"sizes", json::array(t.sizes(), json::integer)},
                          {"strides", json::array(t.strides(), json::integer)},
                          {"offset", json::integer(t.storage_offset())},
+                         {"is_meta", json::boolean(t.is_meta())},
                          {"quantization", t.is_quantized() ? quantization(t) : "null"}});
   }
 

@@ -1,4 +1,4 @@
-//! `unjit-loader MODEL [SCHEMA]...`: opens a TorchScript file with libtorch, and answers requests about it.
+//! `unjit-loader MODEL [+PACKAGE]... [SCHEMA]...`: opens a TorchScript file with libtorch, and answers requests about it.
 //!
 //! It is a process of its own so that a file that crashes libtorch is only an error. `unjit_importer::libtorch` starts
 //! it, and describes the protocol.
@@ -25,7 +25,8 @@ fn main() -> ExitCode {
     }
     let requests = requests();
     shim::start();
-    let loaded = schemas.iter().try_for_each(|schema| shim::declare(schema)).and_then(|()| {
+    let add = |argument: &String| argument.strip_prefix('+').map_or_else(|| shim::declare(argument), load_package);
+    let loaded = schemas.iter().try_for_each(add).and_then(|()| {
         CModule::load_on_device(path, Device::Cpu).map_err(|error| match error {
             tch::TchError::Torch(message) => message,
             other => other.to_string(),
@@ -48,6 +49,15 @@ fn torch_version() -> Option<String> {
     let version = read("build-version")
         .or_else(|| Some(read("version.py")?.split_once("__version__ =")?.1.split(['\'', '"']).nth(1)?.into()))?;
     version.trim().split('+').next().map(String::from)
+}
+
+/// Loads the operators of torchvision or torchaudio, whose package lies beside torch's.
+fn load_package(name: &str) -> Result<(), String> {
+    let packages = shim::library_path().and_then(|library| Some(library.ancestors().nth(3)?.to_owned()));
+    let candidates = ["_C_stable.so", "_C.so", "lib/libtorchaudio.so"]
+        .map(|file| packages.clone().unwrap_or_default().join(name).join(file));
+    let library = candidates.iter().find(|path| path.is_file());
+    shim::load_library(library.ok_or_else(|| format!("the model calls {name}; install that beside torch"))?)
 }
 
 /// Reads on a thread of its own, so that the process ends with its parent even while a model loops forever.

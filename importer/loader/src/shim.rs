@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tch::CModule;
 
@@ -31,6 +31,13 @@ pub fn declare(schema: &str) -> Result<(), String> {
     // SAFETY: the C string outlives the call, which copies it.
     let declared = CString::new(schema).is_ok_and(|schema| unsafe { unjit_declare(schema.as_ptr()) });
     declared.then_some(()).ok_or_else(|| format!("libtorch does not accept the schema `{schema}`"))
+}
+
+/// Loads a library that registers operators, for good.
+pub fn load_library(path: &Path) -> Result<(), String> {
+    // SAFETY: it is an extension of the libtorch that this process runs on, and is never unloaded.
+    let library = unsafe { libloading::Library::new(path) };
+    library.map(std::mem::forget).map_err(|error| format!("cannot load {}: {error:?}", path.display()))
 }
 
 /// Answers that the file is open, or why it is not.

@@ -12,6 +12,10 @@ use crate::schema::{Argument, Schema, catalog};
 /// Arguments that change nothing here: there is one device, and there are no gradients.
 const IGNORED: &[&str] = &["device", "pin_memory", "non_blocking", "requires_grad"];
 
+/// The operators that do not convert their result to the dtype of `out`.
+const UNCONVERTED_OUT: &str =
+    "addmm amax amin bmm complex gather index_select matmul mm multinomial nonzero polar take";
+
 /// It has all the methods of [`Emitter`].
 pub struct Builder<'e> {
     emitter: &'e Emitter,
@@ -75,6 +79,10 @@ pub(super) fn convert_operator<'e>(
             given[0]
         }
         (_, [target]) => {
+            if UNCONVERTED_OUT.split(' ').any(|exact| schema.name.strip_prefix("aten::") == Some(exact)) {
+                let is_alike = target.apply(TensorOp::DType).equals(result.apply(TensorOp::DType));
+                emitter.require(is_alike, &format!("{} needs `out` to have the dtype of its result", schema.name));
+            }
             target.op(TensorOp::WriteOut, result);
             *target
         }

@@ -1,28 +1,51 @@
 //! Converts one function, walking its nodes in order with one map from value names to converted values.
 
 use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unjit_graph::ops::{ContainerOp, ScalarOp, TensorOp};
-use unjit_graph::{ClassId, Function, FunctionId, MAX_NESTING, Op, Source, SourceId, Type};
+use unjit_graph::{ClassId, DType, Function, MAX_NESTING, Op, Source, SourceId, Type, ValueId};
 
+use super::awaitables::{self, Deferred};
 use super::builder::convert_operator;
-use super::{ConvertError, Emitter, Shared, Var};
+use super::shared::Mode;
+use super::{ConvertError, Emitter, Shared, Var, autocast, nested, sorting};
 use crate::module::{self, Kind, Node, Variable};
+use crate::schema::Schema;
 
 type Result<T> = std::result::Result<T, ConvertError>;
 
-struct Converter<'e, 'm, 's> {
-    emitter: &'e Emitter,
-    shared: &'s mut Shared<'m>,
+pub(super) struct Converter<'e, 'm, 's> {
+    pub emitter: &'e Emitter,
+    pub shared: &'s mut Shared<'m>,
     /// Everything converted so far, with the type that its name has in the model.
     outputs: IndexMap<&'m str, (Var<'e>, &'m Type)>,
-    is_restoring: bool,
+    name: &'m str,
+    pub mode: Mode,
+    /// What each autocast manager would set, and the modes outside the `with` blocks that are open.
+    pub autocasts: FxHashMap<ValueId, autocast::Setting>,
+    pub outer_autocasts: Vec<Option<DType>>,
+    awaitables: FxHashSet<&'m str>,
+    deferred: FxHashMap<ValueId, Deferred<'e, 'm>>,
     depth: usize,
 }
 
-pub(super) fn convert<'m>(shared: &mut Shared<'m>, name: &str, function: &'m module::Function) -> Result<Function> {
+/// Converts the module's function at this index.
+pub(super) fn convert(shared: &mut Shared, index: usize, mode: Mode) -> Result<Function> {
+    let (name, function) =
+        shared.module.functions.get_index(index).ok_or_else(|| malformed("a function is missing"))?;
     let emitter = Emitter::new(shared.source(Source::default()));
-    let is_restoring = name.ends_with(".__setstate__");
-    let mut converter = Converter { emitter: &emitter, shared, outputs: IndexMap::new(), is_restoring, depth: 0 };
+    let mut converter = Converter {
+        emitter: &emitter,
+        shared,
+        outputs: IndexMap::new(),
+        name,
+        mode,
+        autocasts: FxHashMap::default(),
+        outer_autocasts: Vec::new(),
+        awaitables: awaitables::only_waited_for(&function.body),
+        deferred: FxHashMap::default(),
+        depth: 0,
+    };
     let body = converter.block(&function.body)?;
     let result = converter.lookup(function.body.outputs.first().map_or("", String::as_str))?.1.clone();
     Ok(Function { name: name.to_owned(), parameters: function.parameters.clone(), result, graph: emitter.finish(body) })
@@ -37,8 +60,15 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
         self.outputs.get(name).copied().ok_or_else(|| malformed(format_args!("{name:?} is used before it is defined")))
     }
 
+    /// Any of these uses may pass a container on as part of a union, after which only it can know its type.
     fn lookup_all(&self, names: &[String]) -> Result<Vec<Var<'e>>> {
-        names.iter().map(|name| Ok(self.lookup(name)?.0)).collect()
+        let declared = |(value, ty): (Var<'e>, &Type)| match ty {
+            Type::List(_) | Type::Dict(..) if self.shared.tests_item_types => {
+                value.op(ContainerOp::Declare, &*ty.to_string()).typed(ty)
+            }
+            _ => value,
+        };
+        names.iter().map(|name| self.lookup(name).map(declared)).collect()
     }
 
     fn bind(&mut self, variables: &'m [Variable], values: &[Var<'e>]) {
@@ -90,13 +120,19 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
     #[inline(never)]
     fn plain_node(&mut self, node: &'m Node, inputs: &[Var<'e>]) -> Result<Vec<Var<'e>>> {
         let (e, count) = (self.emitter, node.outputs.len());
-        let receiver = || Ok::<_, ConvertError>(self.lookup(node.inputs.first().map_or("", String::as_str))?.1);
+        let first_type = node.inputs.first().and_then(|name| self.outputs.get(name.as_str())).map(|&(_, ty)| ty);
+        let receiver = || first_type.ok_or_else(|| malformed("a node lacks its input"));
         let made = node.outputs.first().map_or(&Type::None, |output| &output.ty);
         let result = match &node.kind {
+            Kind::Operator(_)
+                if awaitables::is_wait(node)
+                    && let Some(deferred) = inputs.first().and_then(|first| self.deferred.get(&first.id)) =>
+            {
+                deferred.wait(e, || self.call(deferred.function, &deferred.inputs))
+            }
             Kind::Operator(text) => {
-                let table = self.shared.table;
                 let schema = self.shared.schema(text)?;
-                let result = e.var(convert_operator(e, table, schema, inputs).id);
+                let result = self.operator(&schema, inputs);
                 if count > 1 { return Ok(e.node(Op::Unpack, result, count, Vec::new())) } else { result }
             }
             Kind::Constant(literal) => e.constant(literal.clone()),
@@ -108,7 +144,7 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
                 let missing = || malformed(format_args!("the attribute {name:?} is not declared"));
                 let (class, field) = self.shared.field(receiver()?, name).ok_or_else(missing)?;
                 // A model is always in eval mode, whatever mode it was saved in.
-                let is_mode = self.is_restoring && name == "training";
+                let is_mode = self.name.ends_with(".__setstate__") && name == "training";
                 let inputs = if is_mode { vec![inputs[0], e.constant(false)] } else { inputs.to_vec() };
                 return Ok(e.node(Op::SetField { class, field }, inputs, 0, Vec::new()));
             }
@@ -116,8 +152,21 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
                 Some(class) => e.single(Op::NewObject { class }, inputs),
                 None => e.refuse(format!("objects of {made}")),
             },
+            Kind::CallFunction(function)
+                if function.starts_with("__unjit__.")
+                    && node.outputs.iter().any(|output| self.awaitables.contains(&*output.name)) =>
+            {
+                let result = e.list(Vec::new());
+                self.deferred.insert(result.id, Deferred { function, inputs: inputs.to_vec(), result });
+                result
+            }
             Kind::CallFunction(name) => self.call(name, inputs),
-            Kind::CallMethod(name) => self.call_method(receiver()?, name, inputs),
+            Kind::CallMethod(name) => {
+                if name == "__init__" {
+                    self.note_autocast(receiver()?, inputs);
+                }
+                self.call_method(receiver()?, name, inputs)
+            }
             Kind::IsInstance(types) => {
                 let possible = receiver()?.alternatives();
                 // The static type settles what an empty container could not.
@@ -140,11 +189,8 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
                 ("unchecked_cast", [value]) => *value,
                 ("Uninitialized", []) => e.constant(()),
                 ("tolist", [tensor, ..]) => tensor.op(TensorOp::ToList, list_depth(made)),
-                ("Enter", [_]) => self.call_method(receiver()?, "__enter__", inputs),
-                ("Exit", [manager]) => {
-                    let none = e.constant(());
-                    self.call_method(receiver()?, "__exit__", &[*manager, none, none, none])
-                }
+                ("Enter", [manager]) => self.enter(receiver()?, *manager),
+                ("Exit", [manager]) => self.exit(receiver()?, *manager),
                 ("ModuleContainerIndex", [container, key]) => {
                     self.submodule(receiver()?, *container, *key, self.lookup(&node.inputs[1])?.1)
                 }
@@ -155,15 +201,49 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
         Ok(vec![result])
     }
 
+    fn operator(&mut self, schema: &Schema, inputs: &[Var<'e>]) -> Var<'e> {
+        let (e, table) = (self.emitter, self.shared.table);
+        if let ("aten::sort" | "aten::sorted", Some(Type::List(item))) =
+            (&*schema.name, inputs.first().and_then(|list| list.ty()))
+            && self.shared.class(&item).is_some()
+        {
+            let (list, reverse) = (inputs[0], inputs.get(1).copied().unwrap_or_else(|| e.constant(false)));
+            let sorted = sorting::sorted(e, list, reverse, |a, b| self.call_method(&item, "__lt__", &[a, b]));
+            if schema.name == "aten::sort" {
+                list.apply(ContainerOp::Clear);
+                list.op(ContainerOp::Extend, sorted);
+            }
+            return sorted;
+        }
+        let Mode { autocast, has_nested_tensors } = self.mode;
+        self.mode.has_nested_tensors |= nested::begins_with(schema, self.name);
+        let convert = |inputs: &[Var<'e>]| {
+            let inputs =
+                autocast.map_or_else(|| inputs.to_vec(), |dtype| autocast::cast_inputs(e, schema, inputs, dtype));
+            e.var(convert_operator(e, table, schema, &inputs).id)
+        };
+        match &*schema.name {
+            "aten::is_autocast_cpu_enabled" => e.constant(autocast.is_some()),
+            _ if has_nested_tensors => nested::lift(e, schema, inputs, convert),
+            _ => convert(inputs),
+        }
+    }
+
+    /// The callee is converted for the mode that holds here.
+    fn call_op(&self, index: usize, name: &str) -> Op {
+        let has_nested_tensors = self.mode.has_nested_tensors && !nested::handles_its_own(name);
+        Op::Call { function: self.shared.function_id(index, Mode { has_nested_tensors, ..self.mode }) }
+    }
+
     fn call(&self, function: &str, inputs: &[Var<'e>]) -> Var<'e> {
         match self.shared.module.functions.get_index_of(function) {
-            Some(index) => self.emitter.single(Op::Call { function: FunctionId::new(index) }, inputs),
+            Some(index) => self.emitter.single(self.call_op(index, function), inputs),
             None => self.emitter.refuse(format!("calling {function}, which the file does not hold")),
         }
     }
 
     /// A call through an interface tests the receiver against each class that could implement it.
-    fn call_method(&self, receiver: &Type, name: &str, inputs: &[Var<'e>]) -> Var<'e> {
+    pub(super) fn call_method(&self, receiver: &Type, name: &str, inputs: &[Var<'e>]) -> Var<'e> {
         let (e, module) = (self.emitter, self.shared.module);
         if let Some(function) =
             self.shared.class(receiver).and_then(|class| module.classes[class.index()].methods.get(name))
@@ -182,7 +262,8 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
         for class in
             module.classes.iter().filter(|class| methods.iter().all(|method| class.methods.contains_key(method)))
         {
-            let Some((index, _, callee)) = class.methods.get(name).and_then(|f| module.functions.get_full(f)) else {
+            let Some((index, function, callee)) = class.methods.get(name).and_then(|f| module.functions.get_full(f))
+            else {
                 continue;
             };
             let defaults = callee.parameters.iter().skip(inputs.len()).map(|parameter| parameter.default.clone());
@@ -192,7 +273,7 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
             let call = || {
                 let inputs: Vec<_> =
                     inputs.iter().copied().chain(defaults.into_iter().map(|d| e.constant(d))).collect();
-                e.tuple(e.single(Op::Call { function: FunctionId::new(index) }, inputs))
+                e.tuple(e.single(self.call_op(index, function), inputs))
             };
             result = e.when(is_class, call, || result);
         }

@@ -3,12 +3,18 @@
 //! Each function is converted once, with its calls left in. What cannot be converted becomes an `Unsupported` node,
 //! which is an error only if it is still there once the runtime has dropped the dead branches.
 
+mod autocast;
+mod awaitables;
 mod builder;
+mod checks;
+mod contexts;
 mod emitter;
 mod function;
 mod hooks;
+mod nested;
 mod order;
 mod shared;
+mod sorting;
 mod standalone;
 #[cfg(test)]
 mod tests;
@@ -45,8 +51,10 @@ pub fn convert(module: TorchModule, custom: &[(Schema, Arc<Converter>)]) -> Resu
     let mut table = Table::over(&BUILT_IN);
     custom.iter().for_each(|(schema, converter)| table.add(&schema.full_name(), converter.clone()));
     let mut shared = Shared::new(&module, &table);
-    let converted = module.functions.iter().map(|(name, body)| function::convert(&mut shared, name, body));
-    let mut functions = converted.collect::<Result<Vec<_>, _>>()?;
+    let mut functions = Vec::new();
+    while let Some((index, mode)) = shared.functions.get_mut().get_index(functions.len()).copied() {
+        functions.push(function::convert(&mut shared, index, mode)?);
+    }
     let sources = shared.sources.into_iter().collect();
 
     let mut classes = Vec::new();
@@ -60,6 +68,12 @@ pub fn convert(module: TorchModule, custom: &[(Schema, Arc<Converter>)]) -> Resu
             methods.insert("__call__".to_owned(), FunctionId::new(functions.len()));
             functions.push(call);
         }
+        if let Some(&exit) = methods.get("__exit__").filter(|exit| functions[exit.index()].parameters.len() == 4)
+            && contexts::needs_unwinding(&class.name)
+        {
+            methods.insert(Class::UNWIND.to_owned(), FunctionId::new(functions.len()));
+            functions.push(contexts::unwind_method(&class.name, exit));
+        }
         classes.push(Class {
             name: class.name.clone(),
             is_module: class.is_module,
@@ -72,7 +86,7 @@ pub fn convert(module: TorchModule, custom: &[(Schema, Arc<Converter>)]) -> Resu
 
     let TorchModule { mut heap, root, restores, extra_files, .. } = module;
     switch_to_eval(&mut heap, &classes);
-    let program = Program { functions, classes, heap, root, sources, inputs: None, extra_files };
+    let program = Program { functions, classes, heap, root, sources, inputs: None, marks_enums: true, extra_files };
     program.verify().map_err(|fault| ConvertError::Malformed(fault.to_string()))?;
     Ok(Converted { program, restores })
 }

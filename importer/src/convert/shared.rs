@@ -1,23 +1,37 @@
 //! What the conversions of a module's functions have in common.
 
+use std::cell::RefCell;
 use std::collections::hash_map::Entry;
+use std::rc::Rc;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
-use unjit_graph::{ClassId, Source, SourceId, Type};
+use unjit_graph::{ClassId, DType, FunctionId, Source, SourceId, Type};
 
 use super::ConvertError;
 use crate::module::{Block, Kind, TorchModule};
 use crate::operators::Table;
 use crate::schema::Schema;
 
+/// What the code around a call asks of the function. That is converted once for each mode that it is called in.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Mode {
+    /// The dtype that products run in.
+    pub autocast: Option<DType>,
+    pub has_nested_tensors: bool,
+}
+
 pub(super) struct Shared<'m> {
+    /// The program's functions, each as an index in the module's and a mode. It grows while they are converted.
+    pub functions: RefCell<IndexSet<(usize, Mode)>>,
+    /// Whether any `isinstance` asks what a list or a dict holds.
+    pub tests_item_types: bool,
     pub module: &'m TorchModule,
     pub table: &'m Table,
     pub sources: IndexSet<Source>,
     classes: FxHashMap<&'m str, ClassId>,
     fields: FxHashMap<(ClassId, &'m str), usize>,
-    schemas: FxHashMap<&'m str, Schema>,
+    schemas: FxHashMap<&'m str, Rc<Schema>>,
 }
 
 impl<'m> Shared<'m> {
@@ -29,17 +43,32 @@ impl<'m> Shared<'m> {
             fields.extend(class.fields.iter().enumerate().map(|(slot, field)| ((id, field.name.as_str()), slot)));
         }
         let sources = IndexSet::from([Source::default()]);
-        Shared { module, table, sources, classes, fields, schemas: FxHashMap::default() }
+        let functions = RefCell::new((0..module.functions.len()).map(|index| (index, Mode::default())).collect());
+        let mut tests_item_types = false;
+        let is_typed_container =
+            |ty: &Type| matches!(ty, Type::List(item) | Type::Dict(_, item) if **item != Type::Any);
+        for function in module.functions.values() {
+            function.body.walk(&mut |node| {
+        tests_item_types |= matches!(&node.kind, Kind::IsInstance(types) if types.iter().flat_map(Type::alternatives).any(is_typed_container));
+    });
+        }
+        Shared { functions, tests_item_types, module, table, sources, classes, fields, schemas: FxHashMap::default() }
+    }
+
+    pub fn function_id(&self, index: usize, mode: Mode) -> FunctionId {
+        FunctionId::new(self.functions.borrow_mut().insert_full((index, mode)).0)
     }
 
     pub fn source(&mut self, source: Source) -> SourceId {
         SourceId::new(self.sources.insert_full(source).0)
     }
 
-    pub fn schema(&mut self, text: &'m str) -> Result<&Schema, ConvertError> {
+    pub fn schema(&mut self, text: &'m str) -> Result<Rc<Schema>, ConvertError> {
         Ok(match self.schemas.entry(text) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Schema::parse(text).map_err(|e| ConvertError::Malformed(e.to_string()))?),
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                new.insert(Schema::parse(text).map_err(|e| ConvertError::Malformed(e.to_string()))?.into()).clone()
+            }
         })
     }
 

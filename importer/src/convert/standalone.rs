@@ -19,6 +19,7 @@ pub fn standalone(name: &str, mut heap: Heap, build: impl for<'e> FnOnce(&'e Emi
         heap,
         sources: vec![Source { operator: name.into(), ..Source::default() }],
         inputs: None,
+        marks_enums: true,
         extra_files: Default::default(),
     }
 }

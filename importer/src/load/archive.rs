@@ -6,6 +6,7 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use unjit_graph::DType;
 use zip::ZipArchive;
+use zip::read::{ArchiveOffset, Config};
 
 use super::error::{LoadError, Result, damaged};
 use super::pickle::{Id, Pickle};
@@ -27,6 +28,8 @@ pub struct Storage<'a> {
     pub dtype: DType,
     /// 1, but for the dtypes of 4 and 2 bits, which count as quint8.
     pub values_per_element: usize,
+    /// Whether it is of the meta device, and so has no bytes.
+    pub is_meta: bool,
 }
 
 trait Source: Read + Seek {}
@@ -55,7 +58,9 @@ fn read_start(source: &mut dyn Read) -> Result<Vec<u8>> {
 fn read_records(source: &mut dyn Source, length: u64) -> Result<IndexMap<String, Bytes>> {
     read_start(source)?;
     let broken = |error: zip::result::ZipError| damaged(error.to_string());
-    let mut zip = ZipArchive::new(source).map_err(|_| damaged("its table of contents is missing or unreadable"))?;
+    // The file starts with its first record. Left to search for that, the reader can be misled by a record's padding.
+    let zip = ZipArchive::with_config(Config { archive_offset: ArchiveOffset::Known(0) }, source);
+    let mut zip = zip.map_err(|error| damaged(format!("its table of contents is missing or unreadable: {error}")))?;
     let names: Vec<_> = zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
     identify::check_members(&names)?;
     // No checksum covers a name, but each is stored twice.
@@ -117,14 +122,17 @@ impl Archive {
 
     /// The storage that a pickle's persistent id names.
     pub fn storage(&self, folder: &str, pickle: &Pickle, id: Id) -> Result<Storage<'_>> {
-        let &[_, class, key, _, count, ..] = pickle.items(id)? else { return Err(damaged("a storage has no size")) };
+        let &[_, class, key, device, count, ..] = pickle.items(id)? else {
+            return Err(damaged("a storage has no size"));
+        };
         let class = pickle.global(class)?;
         let dtype = storage_dtype(class).ok_or_else(|| LoadError::Unsupported(format!("tensors in a {class:?}")))?;
         // A key is a number. A long one would be copied for each tensor that names it.
         let key = pickle.str(key).ok().filter(|key| key.len() <= 64).ok_or_else(|| damaged("a storage has no key"))?;
         let name = format!("{folder}/{key}");
         let bytes = self.record(&name).ok_or_else(|| damaged(format!("the storage {name:?} is missing")))?;
-        if pickle.size(count)? > bytes.len() / dtype.size() {
+        let is_meta = pickle.str(device).is_ok_and(|device| device == "meta");
+        if !is_meta && pickle.size(count)? > bytes.len() / dtype.size() {
             return Err(damaged(format!("the storage {name:?} is shorter than its tensors")));
         }
         let values_per_element = match class {
@@ -132,7 +140,7 @@ impl Archive {
             "torch.QUInt2x4Storage" => 4,
             _ => 1,
         };
-        Ok(Storage { record: name, bytes, dtype, values_per_element })
+        Ok(Storage { record: name, bytes, dtype, values_per_element, is_meta })
     }
 }
 

@@ -78,7 +78,7 @@ pub fn load(file: File<'_>, options: &LoadOptions) -> Result<(TorchModule, Loade
     limits::with_deep_stack(|| {
         let archive = Archive::read(file)?;
         let natively = || Ok::<_, LoadError>((native::load(&archive, &schemas, &Budget::default())?, Loader::Native));
-        let with_libtorch = || Ok((libtorch::Session::start(file, options)?.describe()?, Loader::Tch));
+        let with_libtorch = || Ok((libtorch::Session::start(file, options, &[])?.describe()?, Loader::Tch));
         let (mut module, loader) = match choice {
             Some(Loader::Native) => natively()?,
             Some(Loader::Tch) => with_libtorch()?,

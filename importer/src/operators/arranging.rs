@@ -1,5 +1,6 @@
 //! Joins, padding, repeats, and other copies that follow a fixed pattern.
 
+use unjit_graph::ops::methods::{Arrange, Container, Scalar, Tensor, View};
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -44,6 +45,14 @@ fn product<'b>(b: &'b Builder, vectors: Var<'b>) -> Var<'b> {
     grid(b, vectors, b.constant(false)).map_items(flat).op(ArrangeOp::Stack, 1)
 }
 
+fn repeat_each<'b>(b: &'b Builder, x: Var<'b>, dim: Var<'b>) -> Var<'b> {
+    let (result, stated) = (x.repeat_each(b.arg("repeats"), dim), b.arg("output_size"));
+    let size = || result.size(dim.or_else(|| b.constant(0)));
+    let fits = b.when(stated.is_none(), || b.constant(true), || size().equals(stated));
+    b.need(fits, "`output_size` to be the sum of the repeats, not {}", &[stated]);
+    result
+}
+
 pub(super) fn register(t: &mut Table) {
     use ArrangeOp::*;
     t.direct("cat concat concatenate", Concat, "tensors dim");
@@ -69,25 +78,34 @@ pub(super) fn register(t: &mut Table) {
         b.at(0).op(Pad, (b.arg("pad"), mode, b.arg("value")))
     });
 
-    t.direct("repeat tile", Tile, "self repeats|dims");
-    t.row("repeat_interleave.{self_int,self_Tensor}", |b| {
-        b.ignore("output_size");
-        b.at(0).op(RepeatEach, (b.arg("repeats"), b.arg("dim")))
+    t.direct("tile", Tile, "self dims");
+    t.row("repeat", |b| {
+        let [x, repeats] = b.args("self repeats");
+        b.need(x.rank().less_equal(repeats.length()), "a count for each dimension, unlike {}", &[repeats]);
+        x.tile(repeats)
     });
+    t.row("repeat_interleave.{self_int,self_Tensor}", |b| repeat_each(b, b.at(0), b.arg("dim")));
     t.row("repeat_interleave.Tensor", |b| {
-        b.ignore("output_size");
         let indices = count_to(b, b.at(0).op(TensorOp::Size, 0));
-        indices.op(ViewOp::To, b.at(0).apply(TensorOp::DType)).op(RepeatEach, (b.at(0), 0))
+        repeat_each(b, indices.to(b.at(0).dtype()), b.constant(0))
     });
     t.direct("flip", Flip, "self dims");
-    t.direct("flipud", Flip, "self 0");
+    t.row("flipud", |b| b.of_rank("self", 1..=i64::MAX).flip(0));
     t.direct("fliplr", Flip, "self 1");
     t.direct("roll", Roll, "self shifts dims");
     t.row("rot90", |b| {
         let [x, turns, dims] = b.args("self k dims");
         let ([first, second], turns) = (dims.unpack(), turns.op(ScalarOp::Remainder, 4));
+        let [has_first, has_second] =
+            [first, second].map(|dim| x.rank().scalar_neg().less_equal(dim).scalar_and(dim.less(x.rank())));
+        let differ = first.scalar_sub(second).scalar_remainder(x.rank()).not_equal(0);
+        b.need(differ.scalar_and(has_first).scalar_and(has_second), "two dimensions of the tensor, not {}", &[dims]);
         let flipped = x.op(Flip, b.tuple((b.list(Vec::new()), [second], dims, [first])).item(turns));
-        b.when(turns.op(ScalarOp::And, 1).equals(1), || flipped.op(ViewOp::Transpose, (first, second)), || flipped)
+        b.when(
+            turns.op(ScalarOp::And, 1).equals(1),
+            || flipped.op(ViewOp::Transpose, (first, second)),
+            || b.when(turns.equals(0), || flipped.contiguous(0), || flipped),
+        )
     });
 
     for (name, outside) in [("tril", ElementwiseOp::Greater), ("triu", ElementwiseOp::Less)] {
@@ -118,6 +136,10 @@ pub(super) fn register(t: &mut Table) {
         grid(b, b.at(0), indexing.equals("xy"))
     });
     t.row("cartesian_prod", |b| {
+        b.at(0).map_items(|x| {
+            b.need_rank(x, "each tensor", 1..=1);
+            x
+        });
         b.when(b.at(0).apply(ContainerOp::Length).equals(1), || b.at(0).item(0), || product(b, b.at(0)))
     });
     t.row("combinations", |b| {

@@ -25,13 +25,13 @@ fn product<'b>(b: &'b Builder, left: Var<'b>, right: Var<'b>, rank: i64) -> Var<
 
 /// `beta * self + alpha * product`. With a `beta` of 0, a NaN in `self` does not count.
 fn add_product<'b>(b: &'b Builder, product: Var<'b>) -> Var<'b> {
-    let [addend, beta, alpha] = b.args("self beta alpha");
+    let (addend, [beta, alpha]) = (b.fitting("self", product), b.args("beta alpha"));
     let is_whole =
         || b.call("is_floating_point", product).op(ScalarOp::Or, b.call("is_complex", product)).apply(ScalarOp::Not);
     let scaled = |x: Var<'b>, by: Var<'b>| {
         b.when(by.equals(1), || x, || x * b.when(is_whole(), || by.apply(ScalarOp::ToInt), || by))
     };
-    let (addend, product) = (addend.op(ViewOp::Expand, product.apply(TensorOp::Sizes)), scaled(product, alpha));
+    let product = scaled(product, alpha);
     b.when(beta.equals(0), || product, || product + scaled(addend, beta))
 }
 

@@ -3,6 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use unjit_graph::ops::ElementwiseOp::{self, *};
+use unjit_graph::ops::methods::{Scalar, View};
 use unjit_graph::ops::{ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{Float, Literal, Type};
 
@@ -34,7 +35,6 @@ const ALIKE: &[(ElementwiseOp, &str)] = &[
     (Fmin, "fmin"),
     (Clamp, "clamp clip"),
     (Where, "where"),
-    (MaskedFill, "masked_fill"),
     (NanToNum, "nan_to_num"),
     (Heaviside, "heaviside"),
     (Equal, "eq"),
@@ -43,7 +43,6 @@ const ALIKE: &[(ElementwiseOp, &str)] = &[
     (LessEqual, "le less_equal"),
     (Greater, "gt greater"),
     (GreaterEqual, "ge greater_equal"),
-    (IsClose, "isclose"),
     (IsNan, "isnan"),
     (IsInf, "isinf"),
     (IsFinite, "isfinite"),
@@ -119,12 +118,11 @@ const ALIKE: &[(ElementwiseOp, &str)] = &[
     (Mish, "mish"),
     (Elu, "elu"),
     (Softplus, "softplus"),
-    (Softshrink, "softshrink"),
     (Hardshrink, "hardshrink"),
     (Threshold, "threshold"),
     (Complex, "complex"),
     (Polar, "polar"),
-    (Conj, "conj_physical _conj_physical _conj_copy"),
+    (Conj, "_conj_physical _conj_copy"),
     (Angle, "angle"),
 ];
 
@@ -184,11 +182,17 @@ fn register_arithmetic(t: &mut Table) {
         let modes = [(Literal::None, Div), (text("floor"), FloorDiv), (text("trunc"), TruncDiv)];
         chosen_by(b, "rounding_mode", &modes, &b.args::<2>("self other"))
     });
+    t.row("masked_fill.Scalar", |b| b.op(MaskedFill, b.rest(0)));
+    t.row("masked_fill.Tensor", |b| b.at(0).op(MaskedFill, (b.arg("mask"), b.of_rank("value", 0..=0))));
+    t.row("isclose", |b| {
+        b.at(0).op(IsClose, (b.at(1), b.not_negative("rtol"), b.not_negative("atol"), b.arg("equal_nan")))
+    });
     t.direct("max.other", Maximum, "self other");
     t.direct("min.other", Minimum, "self other");
     t.direct("square", Pow, "self 2");
     t.row("positive", |b| b.at(0));
-    t.row("conj _conj", |b| b.when(b.call("is_complex", b.at(0)), || b.at(0).apply(Conj), || b.at(0)));
+    t.row("conj _conj", |b| b.when(b.call("is_complex", b.at(0)), || b.at(0).apply(ViewOp::Conjugate), || b.at(0)));
+    t.row("conj_physical", |b| b.when(b.call("is_complex", b.at(0)), || b.at(0).apply(Conj), || b.at(0)));
     t.row("deg2rad", |b| b.at(0) * (PI / 180.0));
     t.row("rad2deg", |b| b.at(0) * (180.0 / PI));
     t.row("frac", |b| b.at(0) - b.at(0).apply(Trunc));
@@ -208,7 +212,7 @@ fn register_arithmetic(t: &mut Table) {
         b.at(0)
     });
     t.row("mvlgamma special_multigammaln", |b| {
-        let [x, p] = b.args("self p");
+        let (x, p) = (b.arg("self").contiguous(0), b.arg("p"));
         b.require(b.op(ScalarOp::LessEqual, (1, p)), "p must be at least 1");
         b.repeat(p.op(ScalarOp::Sub, 1), x.apply(LogGamma), |index, total| {
             let shift = index.op(ScalarOp::Add, 1).op(ScalarOp::Mul, 0.5);
@@ -224,9 +228,12 @@ fn register_activations(t: &mut Table) {
     t.row("gelu", |b| chosen_by(b, "approximate", &[(text("none"), Gelu), (text("tanh"), GeluTanh)], &[b.at(0)]));
     t.row("rrelu", |b| {
         b.ignore("generator");
-        b.at(0).op(LeakyRelu, b.arg("lower").op(ScalarOp::Add, b.arg("upper")).op(ScalarOp::Div, 2.0))
+        let [x, lower, upper] = b.args("self lower upper");
+        b.need(lower.less_equal(upper), "`lower` to be at most `upper`", &[]);
+        x.op(LeakyRelu, lower.scalar_add(upper).scalar_div(2.0))
     });
-    t.row("prelu", |b| b.at(0).op(LeakyRelu, per_channel(b, b.at(1), b.at(0))));
+    t.row("prelu", |b| b.at(0).op(LeakyRelu, per_channel(b, b.of_rank("weight", 0..=1), b.at(0))));
+    t.row("softshrink", |b| b.at(0).op(Softshrink, b.not_negative("lambd")));
     t.row("glu", |b| {
         let [x, dim] = b.args("self dim");
         let size = x.op(TensorOp::Size, dim);

@@ -59,8 +59,10 @@ pub(super) fn register(t: &mut Table) {
     t.row("_dim_arange", |b| count_to(b, b.op(TensorOp::Size, b.rest(0))));
     for name in ["linspace", "logspace"] {
         t.row(&format!("{name} {name}.{{Tensor_Tensor,Tensor_Scalar,Scalar_Tensor}}"), |b| {
-            let is_tensor = |index: usize| b.schema.arguments[index].ty == Type::Tensor;
-            let [start, end] = [0, 1].map(|at| if is_tensor(at) { b.at(at).apply(TensorOp::Item) } else { b.at(at) });
+            let [start, end] = [(0, "start"), (1, "end")].map(|(at, name)| match b.schema.arguments[at].ty {
+                Type::Tensor => b.of_rank(name, 0..=0).apply(TensorOp::Item),
+                _ => b.arg(name),
+            });
             b.op(Spaced, (start, end, b.arg("steps"), b.arg_or("base", ()), b.arg("dtype")))
         });
     }

@@ -1,6 +1,7 @@
 //! `torch.gradient`: derivatives estimated from samples.
 
 use unjit_graph::Type;
+use unjit_graph::ops::methods::{Container, Scalar, Tensor};
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -17,8 +18,9 @@ fn derivative<'b>(b: &'b Builder, x: Var<'b>, gaps: Var<'b>, are_even: bool) -> 
     b.require(order.op(ScalarOp::Less, x.op(TensorOp::Size, -1)), "a gradient needs more samples than edge_order");
     let slopes = (part(x, 1, ()) - part(x, (), -1)) / gaps;
     let (before, after) = (part(slopes, (), -1), part(slopes, 1, ()));
+    // With even gaps a sample has no part in its own derivative, so neither has its NaN.
     let inner = if are_even {
-        (before + after) / 2
+        (part(x, 2, ()) - part(x, (), -2)) / gaps / 2
     } else {
         let (left, right) = (part(gaps, (), -1), part(gaps, 1, ()));
         (before * right + after * left) / (left + right)
@@ -40,9 +42,22 @@ pub(super) fn register(t: &mut Table) {
             if !matches!(type_of("dim"), Some(Type::List(_))) {
                 dims = b.when(dims.is_none(), || b.call("prim::rangelist", x.apply(TensorOp::Rank)), || b.list(dims));
             }
+            let dims = dims.map_items(|dim| b.when(dim.less(0), || dim.scalar_add(x.rank()), || dim));
+            if let Some(Type::List(_)) = type_of("spacing") {
+                b.need(spacing.length().equals(dims.length()), "a spacing for each of the dimensions {}", &[dims]);
+            }
             b.call("prim::rangelist", dims.apply(ContainerOp::Length)).map_items(|at| {
+                b.need(dims.count(dims.item(at)).equals(1), "different dimensions, not {}", &[dims]);
                 let (gaps, are_even) = match type_of("spacing") {
-                    Some(Type::List(item)) if **item == Type::Tensor => (b.call("diff", spacing.item(at)), false),
+                    Some(Type::List(item)) if **item == Type::Tensor => {
+                        let (points, wanted) = (spacing.item(at), b.list(x.size(dims.item(at))));
+                        b.need(
+                            points.sizes().equals(wanted),
+                            "coordinates of sizes {}, not {}",
+                            &[wanted, points.sizes()],
+                        );
+                        (b.call("diff", points), false)
+                    }
                     Some(Type::List(_)) => (spacing.item(at), true),
                     _ => (spacing.or_else(|| b.constant(1)), true),
                 };

@@ -1,6 +1,7 @@
 //! Counts of elements in bins.
 
 use unjit_graph::ops::ElementwiseOp::{GreaterEqual, LessEqual, LogicalAnd, Minimum};
+use unjit_graph::ops::methods::{Container, Scalar, Tensor};
 use unjit_graph::ops::{ArrangeOp, ContainerOp, FactoryOp, IndexOp, ReduceOp, ScalarOp, SortOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Type};
 
@@ -71,7 +72,8 @@ fn histogram<'b>(b: &'b Builder, points: Var<'b>, edges: Var<'b>) -> Var<'b> {
 pub(super) fn register(t: &mut Table) {
     t.row("bincount", |b| {
         let [x, weights, least] = b.args("self weights minlength");
-        let length = extremes(b, x, -1.0).item(1).apply(ScalarOp::ToInt).op(ScalarOp::Add, 1).op(ScalarOp::Max, least);
+        let [_, greatest] = extremes(b, x, -1.0).unpack();
+        let length = greatest.to_int().scalar_add(1).scalar_max(least);
         let weighted = || {
             let is_single = weights.apply(TensorOp::DType).equals(DType::F32);
             let dtype = b.when(is_single, || b.constant(DType::F32), || b.constant(DType::F64));
@@ -89,6 +91,7 @@ pub(super) fn register(t: &mut Table) {
         tally(b, places.op(Minimum, bins.op(ScalarOp::Sub, 1)), bins, 1, x.apply(TensorOp::DType))
     });
     t.row("histogram.{bins_tensor,bin_ct}", |b| {
+        b.of_sizes("weight", b.at(0).sizes());
         let (points, bins) = (flat(b.at(0)).op(ViewOp::Unsqueeze, 1), b.list(b.at(1)));
         let edges = if b.schema.arguments[1].ty == Type::Tensor { bins } else { even_edges(b, points, bins) };
         b.tuple((histogram(b, points, edges), edges.item(0).op(TensorOp::Clone, ())))
@@ -96,7 +99,8 @@ pub(super) fn register(t: &mut Table) {
     let overloads = "histogramdd histogramdd.{int_bins,TensorList_bins} _histogramdd_bin_edges \
         _histogramdd_from_bin_cts _histogramdd_from_bin_tensors";
     t.row(overloads, |b| {
-        b.ignore("range weight density");
+        b.ignore("range density");
+        b.of_sizes("weight", b.at(0).sizes().sequence_slice((), -1, 1));
         let points = b.at(0).op(ViewOp::Flatten, (0, -2));
         let edges = match &b.schema.arguments[1].ty {
             Type::List(item) if **item == Type::Tensor => b.at(1).map_items(|edges| edges.op(TensorOp::Clone, ())),

@@ -1,6 +1,7 @@
 //! Reads and writes at places that tensors name.
 
 use unjit_graph::DType;
+use unjit_graph::ops::methods::Tensor;
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, IndexOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -47,10 +48,11 @@ pub(super) fn register(t: &mut Table) {
         b.ignore("sparse_grad");
         b.at(0).op(Gather, (b.arg("dim"), b.arg("index")))
     });
-    t.row("take", |b| flat(b.at(0)).op(Index, [b.at(1)]));
+    t.direct("take", Take, "self index");
     t.row("take_along_dim", |b| {
         let [x, index, dim] = b.args("self indices dim");
         let along = || {
+            b.need(x.rank().equals(index.rank()), "equal ranks, not the sizes {} and {}", &[x.sizes(), index.sizes()]);
             let size = x.op(TensorOp::Size, dim);
             let index = index + index.op(ElementwiseOp::Less, 0) * size;
             spread(x, index, dim).op(Gather, (dim, spread(index, x, dim)))
@@ -68,10 +70,15 @@ pub(super) fn register(t: &mut Table) {
     };
     both(t, "index_put index_put.hacked_twin _index_put_impl", index_put);
     t.row("_index_put_impl_.hacked_twin _unsafe_index_put _unsafe_index_put.hacked_twin", index_put);
-    both(t, "index_copy index_fill.{int_Scalar,int_Tensor} index_reduce", |b| {
-        let (reduction, include_self) = (b.arg_or("reduce", ()), b.arg_or("include_self", true));
-        store(b, UPDATE, (b.at(1), b.at(2), b.at(3), reduction, include_self))
+    both(t, "index_fill.int_Scalar", |b| store(b, UPDATE, (b.at(1), b.at(2), b.arg("value"), (), true)));
+    both(t, "index_fill.int_Tensor", |b| store(b, UPDATE, (b.at(1), b.at(2), b.of_rank("value", 0..=0), (), true)));
+    both(t, "index_copy", |b| {
+        let [dim, index, source] = b.args("dim index source");
+        let fits = b.when(source.rank().equals(0), || index.numel().equals(1), || b.constant(true));
+        b.need(fits, "one index for a source of rank 0, not the sizes {}", &[index.sizes()]);
+        store(b, UPDATE, (dim, index, source, (), true))
     });
+    both(t, "index_reduce", |b| store(b, UPDATE, &b.args::<5>("dim index source reduce include_self")[..]));
     both(t, "index_add", |b| {
         let [source, alpha] = b.args("source alpha");
         let scaled = || (source * alpha).op(ViewOp::To, source.apply(TensorOp::DType));
@@ -82,9 +89,11 @@ pub(super) fn register(t: &mut Table) {
         store(b, [Scatter, ScatterInPlace], (b.at(1), b.at(2), b.at(3), reduction, include_self))
     });
     both(t, "scatter_add", |b| store(b, [Scatter, ScatterInPlace], (b.at(1), b.at(2), b.at(3), "sum", true)));
-    t.row("put", |b| {
+    t.row("put put_", |b| {
         let [x, index, source, accumulate] = b.args("self index source accumulate");
-        flat(x).op(IndexPut, ([flat(index)], flat(source), accumulate)).op(ViewOp::View, sizes(x))
+        let target = if b.schema.name.ends_with('_') { x } else { x.op(TensorOp::Clone, ()) };
+        target.op(PutInPlace, (index, source, accumulate));
+        target
     });
     t.row("fill_diagonal_", |b| {
         let [x, value, wrap] = b.args("self fill_value wrap");
@@ -97,7 +106,8 @@ pub(super) fn register(t: &mut Table) {
         store(b, PUT, (b.list(rows).op(ContainerOp::Join, others), value, false))
     });
     t.row("masked_scatter", |b| {
-        let [x, mask] = b.call("broadcast_tensors", [b.at(0), b.at(1)]).unpack();
+        let mask = b.of_dtype("mask", &[DType::Bool]);
+        let [x, mask] = b.call("broadcast_tensors", [b.at(0), mask]).unpack();
         let places = flat(mask).apply(Nonzero).op(ViewOp::Select, (1, 0));
         let source = flat(b.arg("source")).op(ViewOp::Narrow, (0, 0, places.op(TensorOp::Size, 0)));
         flat(x).op(IndexPut, ([places], source, false)).op(ViewOp::View, sizes(x))

@@ -1,5 +1,6 @@
 //! Exceptions, printing, futures, devices, and questions about modes that inference answers one way.
 
+use unjit_graph::ops::methods::{Container, Tensor, View};
 use unjit_graph::ops::{ScalarOp, TextOp};
 use unjit_graph::{DType, Literal};
 
@@ -31,6 +32,20 @@ pub(super) fn register(t: &mut Table) {
     t.row("prim::IfThenElse", |b| b.when(b.at(0), || b.at(1), || b.at(2)));
 
     always(t, "warn set_grad_enabled prim::grad prim::index", Literal::None);
+    always(t, "profiler::_record_function_exit profiler::_record_function_exit._RecordFunction", Literal::None);
+    // The code asserts that its record is not None.
+    always(t, "profiler::_record_function_enter profiler::_record_function_enter_new", Literal::Tuple(Vec::new()));
+    t.row("_autocast_to_reduced_precision", |b| {
+        b.ignore("cuda_enabled cuda_dtype");
+        let [x, is_on, dtype] = b.args("self cpu_enabled cpu_dtype");
+        b.when(is_on, || b.when(x.dtype().equals(DType::F32), || x.to(dtype), || x), || x)
+    });
+    t.row("_autocast_to_full_precision", |b| {
+        b.ignore("cuda_enabled");
+        let [x, is_on] = b.args("self cpu_enabled");
+        let is_half = || b.tuple((DType::F16, DType::BF16)).contains(x.dtype());
+        b.when(is_on, || b.when(is_half(), || x.to(DType::F32), || x), || x)
+    });
     always(t, "is_scripting prim::is_cpu", Literal::Bool(true));
     always(
         t,

@@ -1,6 +1,7 @@
 //! Linear algebra.
 
 use unjit_graph::ops::LinalgOp::*;
+use unjit_graph::ops::methods::{Container, Scalar, Tensor, View};
 use unjit_graph::ops::{ContainerOp, ElementwiseOp, ReduceOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -20,6 +21,11 @@ fn transposed_if<'b>(b: &'b Builder, condition: Var<'b>, x: Var<'b>) -> Var<'b> 
 
 fn matmul<'b>(b: &'b Builder, x: Var<'b>, y: Var<'b>) -> Var<'b> {
     b.call("matmul", (x, y))
+}
+
+/// Matrices that lie a column at a time, as LAPACK leaves PyTorch's.
+fn by_columns(x: Var) -> Var {
+    x.transpose(-2, -1).contiguous(0).transpose(-2, -1)
 }
 
 fn rows(x: Var) -> Var {
@@ -80,7 +86,7 @@ pub(super) fn register(t: &mut Table) {
 
 fn cholesky<'b>(b: &'b Builder, check: Var<'b>) -> [Var<'b>; 2] {
     let [factor, info] = adjoint_if(b, b.arg("upper"), b.at(0)).op(Cholesky, check).unpack();
-    [adjoint_if(b, b.arg("upper"), factor), info]
+    [by_columns(adjoint_if(b, b.arg("upper"), factor)), info]
 }
 
 fn cholesky_solve<'b>(b: &'b Builder, factor: Var<'b>, right: Var<'b>) -> Var<'b> {
@@ -97,17 +103,14 @@ fn register_solvers(t: &mut Table) {
         let [a, right, upper, unit] = b.args("self B upper unitriangular");
         let turn = b.arg("left").apply(ScalarOp::Not);
         let upper = upper.op(ScalarOp::NotEqual, turn);
-        transposed_if(
-            b,
-            turn,
-            transposed_if(b, turn, a).op(SolveTriangular, (transposed_if(b, turn, right), upper, unit)),
-        )
+        let x = transposed_if(b, turn, a).op(SolveTriangular, (transposed_if(b, turn, right), upper, unit));
+        transposed_if(b, turn, x)
     });
     t.row("triangular_solve", |b| {
         let [right, a, upper, turn, unit] = b.args("self A upper transpose unitriangular");
         let x = transposed_if(b, turn, a).op(SolveTriangular, (right, upper.op(ScalarOp::NotEqual, turn), unit));
         let batch = x.apply(TensorOp::Sizes).op(ContainerOp::Slice, ((), -2, 1));
-        b.tuple((x, a.op(ViewOp::Expand, b.call("add.t", (batch, [-1, -1]))).op(TensorOp::Clone, 0)))
+        b.tuple((x, by_columns(a.expand(batch.sequence_join([-1, -1])).op(TensorOp::Clone, 0))))
     });
     t.row("linalg_cholesky", |b| cholesky(b, b.constant(true))[0]);
     t.row("linalg_cholesky_ex", |b| b.tuple(&cholesky(b, b.arg("check_errors"))[..]));
@@ -144,7 +147,8 @@ fn register_lu(t: &mut Table) {
         b.tuple((permutation, lower, upper))
     });
     t.row("linalg_lu_solve lu_solve", |b| {
-        let [both, pivots, right] = b.args("LU|LU_data pivots|LU_pivots B|self");
+        let [both, right] = b.args("LU|LU_data B|self");
+        let pivots = b.of_sizes("pivots|LU_pivots", both.sizes().sequence_slice((), -1, 1));
         let permutation = both.op(LuPermutation, pivots);
         // `X A = B` is the adjoint system for the adjoints of `X` and `B`.
         let turn = b.arg_or("left", true).apply(ScalarOp::Not);
@@ -157,7 +161,8 @@ fn register_lu(t: &mut Table) {
             let forward = adjoint(b, both).op(SolveTriangular, (right, false, false));
             matmul(b, permutation, adjoint(b, both).op(SolveTriangular, (forward, true, true)))
         };
-        adjoint_if(b, turn, b.when(b.arg_or("adjoint", false).equals(turn), plain, of_adjoint))
+        let x = by_columns(b.when(b.arg_or("adjoint", false).equals(turn), plain, of_adjoint));
+        adjoint_if(b, turn, x)
     });
 }
 
@@ -166,7 +171,10 @@ fn register_orthogonal(t: &mut Table) {
     t.row("linalg_householder_product orgqr", |b| b.at(0).op(Reflect, (b.at(1), columns(b.at(0)))));
     t.row("ormqr", |b| {
         let q = adjoint_if(b, b.arg("transpose"), b.at(0).op(Reflect, (b.at(1), rows(b.at(0)))));
-        b.when(b.arg("left"), || matmul(b, q, b.at(2)), || matmul(b, b.at(2), q))
+        let batch = b.at(0).sizes().sequence_slice((), -2, 1);
+        b.of_sizes("input2", batch.sequence_join([shorter_side(b.at(0))]));
+        b.of_sizes("input3", batch.sequence_join([rows(b.at(2)), columns(b.at(2))]));
+        by_columns(b.when(b.arg("left"), || matmul(b, q, b.at(2)), || matmul(b, b.at(2), q)))
     });
     t.row("linalg_qr", |b| {
         let [a, mode] = b.args("A mode");
@@ -175,7 +183,7 @@ fn register_orthogonal(t: &mut Table) {
         let [reflectors, factors] = a.apply(Reflectors).unpack();
         let side = b.when(is_complete, || rows(a), || shorter_side(a));
         let q = b.when(is_r, || nothing(b, a), || reflectors.op(Reflect, (factors, side)));
-        b.tuple((q, b.call("triu", reflectors.op(ViewOp::Narrow, (-2, 0, side)))))
+        b.tuple((q, by_columns(b.call("triu", reflectors.op(ViewOp::Narrow, (-2, 0, side))))))
     });
 }
 
@@ -196,6 +204,7 @@ fn register_spectra(t: &mut Table) {
         b.tuple((u, values, v))
     });
     t.row("linalg_polar", |b| {
+        b.need(columns(b.at(0)).less_equal(rows(b.at(0))), "no more columns than rows, unlike {}", &[b.at(0).sizes()]);
         let [u, values, vh] = b.at(0).op(Svd, false).unpack();
         b.tuple((matmul(b, u, vh), recomposed(b, adjoint(b, vh), values, vh)))
     });
@@ -206,7 +215,7 @@ fn register_spectra(t: &mut Table) {
     t.row("linalg_matrix_sqrth", |b| {
         let [values, vectors] = b.at(0).apply(HermitianEigen).unpack();
         // An eigenvalue of 0 may be rounded to just below it.
-        let slack = values.op(ReduceOp::VectorNorm, (-1, true, (), f64::INFINITY)) * columns(vectors) * -1.2e-7;
+        let slack = values.op(ReduceOp::VectorNorm, (-1, true, (), 2)) * columns(vectors) * -1.2e-7;
         let is_indefinite = b.call("any", values.op(ElementwiseOp::Less, slack)).apply(ScalarOp::ToBool);
         b.require(is_indefinite.apply(ScalarOp::Not), "matrix_sqrth needs matrices with no negative eigenvalue");
         recomposed(b, vectors, values.apply(ElementwiseOp::Relu).apply(ElementwiseOp::Sqrt), adjoint(b, vectors))

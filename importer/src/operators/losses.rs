@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp::*;
+use unjit_graph::ops::methods::{Container, Scalar, Tensor, View};
 use unjit_graph::ops::{ReduceOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -36,15 +37,32 @@ fn class_dim(scores: Var) -> Var {
     scores.apply(TensorOp::Rank).op(ScalarOp::Sub, 1).op(ScalarOp::Min, 1)
 }
 
+fn class_weights<'b>(b: &'b Builder, scores: Var<'b>) -> Var<'b> {
+    b.of_sizes("weight", [scores.size(class_dim(scores))])
+}
+
+/// The argument `target`, which names a class for each row of `scores`.
+fn target_classes<'b>(b: &'b Builder, scores: Var<'b>) -> Var<'b> {
+    let target = b.of_dtype("target", &[DType::I64, DType::U8]);
+    let of_rows = || {
+        b.of_sizes(
+            "target",
+            scores.sizes().sequence_slice((), 1, 1).sequence_join(scores.sizes().sequence_slice(2, (), 1)),
+        )
+    };
+    // The one class of a lone row may come as a vector.
+    b.when(scores.rank().equals(1), || target.reshape(b.list(Vec::new())), of_rows)
+}
+
 /// Minus the sum over the classes, each by its weight.
 fn over_classes<'b>(b: &'b Builder, x: Var<'b>) -> Var<'b> {
-    let weight = b.arg("weight");
+    let weight = class_weights(b, x);
     -b.when(weight.is_none(), || x, || x * per_channel(b, weight, x)).op(ReduceOp::Sum, (class_dim(x), false, ()))
 }
 
 /// The negative log likelihood of each target class, changed by `adjust`, and reduced.
 fn likelihood<'b>(b: &'b Builder, scores: Var<'b>, adjust: impl FnOnce(Var<'b>) -> Var<'b>) -> Var<'b> {
-    let ([target, weight], dim) = (b.args("target weight"), class_dim(scores));
+    let (target, weight, dim) = (target_classes(b, scores), class_weights(b, scores), class_dim(scores));
     let is_ignored = target.op(Equal, b.arg("ignore_index"));
     let classes = target.op(MaskedFill, (is_ignored, 0)).op(ViewOp::To, DType::I64);
     let picked = b.call("gather", (scores, dim, classes.op(ViewOp::Unsqueeze, dim))).op(ViewOp::Squeeze, dim);
@@ -75,12 +93,15 @@ pub(super) fn register(t: &mut Table) {
         reduced(b, if b.schema.name == "aten::huber_loss" { losses * knee } else { losses })
     });
     t.row("binary_cross_entropy", |b| {
-        let [x, target] = b.args("self target");
+        let (x, target) = (b.arg("self"), b.fitting("target", b.arg("self")));
+        b.fitting("weight", x);
         let [of_true, of_false] = [x.apply(Log), (-x).apply(Log1p)].map(|logarithm| logarithm.op(Maximum, -100));
         reduced(b, weighted(b, (target - 1) * of_false - target * of_true))
     });
     t.row("binary_cross_entropy_with_logits", |b| {
-        let [x, target, positive] = b.args("self target pos_weight");
+        let target = b.arg("target");
+        let x = b.of_sizes("self", target.sizes());
+        let [positive, _] = ["pos_weight", "weight"].map(|name| b.fitting(name, target));
         let logarithm = x.apply(LogSigmoid);
         let logarithm = b.when(positive.is_none(), || logarithm, || logarithm * ((positive - 1) * target + 1));
         reduced(b, weighted(b, one_minus(target) * x - logarithm))
@@ -95,15 +116,17 @@ pub(super) fn register(t: &mut Table) {
         let stirling = || target * target.apply(Log) - target + (target * TAU).apply(Log) * 0.5;
         reduced(b, b.when(full, || losses + stirling().op(MaskedFill, (target.op(LessEqual, 1), 0)), || losses))
     });
-    t.row("soft_margin_loss", |b| reduced(b, (-b.at(0) * b.at(1)).apply(Exp).apply(Log1p)));
+    t.row("soft_margin_loss", |b| reduced(b, (-b.at(0) * b.fitting("target", b.at(0))).apply(Exp).apply(Log1p)));
     t.row("margin_ranking_loss", |b| reduced(b, (-b.at(2) * (b.at(0) - b.at(1)) + b.arg("margin")).apply(Relu)));
     t.row("hinge_embedding_loss", |b| {
         let [x, target, margin] = b.args("self target margin");
-        let apart = (margin - x).apply(Relu).op(MaskedFill, (target.op(Equal, 1), 0));
-        reduced(b, apart + x.op(MaskedFill, (target.op(Equal, -1), 0)))
+        let apart = target.op(NotEqual, 1).op(Where, ((margin - x).apply(Relu), 0));
+        reduced(b, apart + target.op(NotEqual, -1).op(Where, (x, 0)))
     });
     t.row("cosine_embedding_loss", |b| {
-        let [x, y, target, margin] = b.args("input1 input2 target margin");
+        let ([x, y, margin], target) = (b.args("input1 input2 margin"), b.of_rank("target", 0..=1));
+        let fits = x.rank().equals(y.rank()).scalar_and(x.rank().equals(target.rank().scalar_add(1)));
+        b.need(fits, "inputs of one more dimension than the target, not {} and {}", &[x.sizes(), y.sizes()]);
         let [xy, xx, yy] = [x * y, x * x, y * y].map(|products| products.op(ReduceOp::Sum, (-1, false, ())));
         let cosine = xy / ((xx + 1e-12) * (yy + 1e-12)).apply(Sqrt);
         let apart = target.op(Equal, -1).op(Where, ((cosine - margin).apply(Relu), 0));
@@ -111,6 +134,8 @@ pub(super) fn register(t: &mut Table) {
     });
     t.row("triplet_margin_loss", |b| {
         let [anchor, positive, negative, margin, order, eps] = b.args("anchor positive negative margin p eps");
+        let fits = anchor.rank().equals(positive.rank()).scalar_and(anchor.rank().equals(negative.rank()));
+        b.need(fits, "equal ranks, not the sizes {}, {} and {}", &[anchor, positive, negative].map(|x| x.sizes()));
         let distance = |x, y| b.call("pairwise_distance", (x, y, order, eps));
         let far = distance(anchor, negative);
         let far = b.when(b.arg("swap"), || far.op(Minimum, distance(positive, negative)), || far);

@@ -60,7 +60,8 @@ fn with_statistics<'b>(b: &'b Builder, result: Var<'b>, x: Var<'b>, dims: Var<'b
 }
 
 fn instance_norm<'b>(b: &'b Builder) -> Var<'b> {
-    let [x, weight, bias, mean, variance] = b.args("input weight bias running_mean running_var");
+    let [x, weight, bias] = b.args("input weight bias");
+    let [mean, variance] = ["running_mean", "running_var"].map(|name| b.of_rank(name, 1..=1));
     let [own, momentum, eps, cudnn] = b.args("use_input_stats momentum eps cudnn_enabled");
     let by_own_statistics = || {
         let flat = || x.op(ViewOp::Unsqueeze, -1).op(ViewOp::Flatten, (2, -1));

@@ -14,10 +14,7 @@ any that a model needs and unjit lacks, with their source lines.
 - A name covers all its overloads, `out=` forms included, except those under [Missing overloads](#missing-overloads).
 - `add(_)` stands for `add` and the in-place `add_`.
 - An argument value that unjit cannot handle, such as a sparse layout or a `torch.Generator`, is refused by name.
-- Random operators draw from PyTorch's distributions, but not the same numbers. `empty` tensors hold zeros.
-- Sorts are always stable. Where PyTorch promises no order among equal elements (`topk`, `kthvalue`, `mode`, and `sort`
-  without `stable=True`), its indices may differ from unjit's.
-- Singular vectors and eigenvectors may differ from PyTorch's in sign or phase, and `linalg.eig` in its order.
+- [One table](migrating.md#differences-from-pytorch) lists where results differ from PyTorch's on purpose.
 
 This page is made from the operator table. To update it, run
 `UPDATE_EXPECT=1 cargo test -p unjit-importer the_page_lists_the_table`.

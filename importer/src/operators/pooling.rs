@@ -1,5 +1,6 @@
 //! Pooling, and undoing it.
 
+use unjit_graph::ops::methods::{Scalar, Tensor};
 use unjit_graph::ops::{ContainerOp, PoolOp, ViewOp};
 
 use super::Table;
@@ -13,9 +14,13 @@ fn pool<'b>(b: &'b Builder, op: PoolOp, rank: i64, names: &str) -> Var<'b> {
 }
 
 fn unpool<'b>(b: &'b Builder, rank: i64) -> Var<'b> {
-    // The output's size is given, so these are only checked by PyTorch.
-    b.ignore("stride padding");
-    let [x, indices, sizes] = b.args("self indices output_size");
+    // The output's size is given, so these change nothing.
+    b.ignore("padding");
+    if let Some(stride) = b.try_arg("stride") {
+        b.need(b.constant(0).less(b.call("prim::min.self_int", stride)), "strides above zero, not {}", &[stride]);
+    }
+    let (x, sizes) = (b.of_rank("self", rank + 1..=rank + 2), b.arg("output_size"));
+    let indices = b.of_sizes("indices", x.sizes());
     let flat = |x: Var<'b>| x.op(ViewOp::Flatten, (-rank, -1));
     let leading = b.call("size", x).op(ContainerOp::Slice, ((), -rank, 1));
     let zeros = flat(b.call("new_zeros", (x, b.call("add.t", (leading, sizes)))));

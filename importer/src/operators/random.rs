@@ -1,5 +1,6 @@
 //! Random numbers.
 
+use unjit_graph::ops::methods::Scalar;
 use unjit_graph::ops::{ContainerOp, ElementwiseOp, FactoryOp, RandomOp, ReduceOp, ScalarOp, SortOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Type};
 
@@ -29,7 +30,9 @@ fn is_functional(schema: &Schema) -> bool {
 }
 
 fn multinomial<'b>(b: &'b Builder) -> Var<'b> {
-    let [weights, count, replacement] = b.args("self num_samples replacement");
+    let (weights, [count, replacement]) = (b.of_rank("self", 1..=2), b.args("num_samples replacement"));
+    b.need(b.constant(0).less(count), "1 sample or more, not {}", &[count]);
+    b.need(b.call("is_floating_point", weights), "floating-point weights", &[]);
     let weights = weights.op(ViewOp::To, DType::F64);
     let totals = weights.op(ReduceOp::Sum, (-1, true, ()));
     let shares = weights.apply(ElementwiseOp::Abs) / totals;

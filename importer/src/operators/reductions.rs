@@ -1,6 +1,7 @@
 //! Reductions and scans.
 
 use unjit_graph::ops::ReduceOp::*;
+use unjit_graph::ops::methods::{Scalar, Tensor};
 use unjit_graph::ops::{ElementwiseOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -9,6 +10,22 @@ use crate::convert::{Builder, Var};
 /// `dims` and `keep`, in an overload that may have neither.
 fn along<'b>(b: &'b Builder) -> (Var<'b>, Var<'b>) {
     (b.arg_or("dim", ()), b.arg_or("keepdim", false))
+}
+
+fn vector_norm<'b>(
+    b: &'b Builder,
+    x: Var<'b>,
+    (dims, keep): (Var<'b>, Var<'b>),
+    dtype: Var<'b>,
+    order: Var<'b>,
+) -> Var<'b> {
+    let order = b.when(order.is_none(), || b.constant(2), || order);
+    let has_identity = b.constant(0).less_equal(order).scalar_and(order.not_equal(f64::INFINITY));
+    let norm = x.op(VectorNorm, (dims, keep, dtype, order));
+    let had_elements = b.constant(1).less_equal(x.numel()).scalar_or(norm.numel().equals(0));
+    let is_defined = b.when(has_identity, || b.constant(true), || had_elements);
+    b.need(is_defined, "elements for a norm of order {}", &[order]);
+    norm
 }
 
 fn nan_sum<'b>(b: &'b Builder) -> Var<'b> {
@@ -57,7 +74,7 @@ pub(super) fn register(t: &mut Table) {
         let [x, y] = b.args("self other");
         b.when(b.call("is_same_size", (x, y)), || is_all_true(x.op(ElementwiseOp::Equal, y)), || b.constant(false))
     });
-    t.row("allclose", |b| is_all_true(b.op(ElementwiseOp::IsClose, b.rest(0))));
+    t.row("allclose", |b| is_all_true(b.call("isclose", b.rest(0))));
 
     for (name, op) in [("var", Variance), ("std", StandardDeviation)] {
         // `unbiased` is a correction of 1 or 0.
@@ -68,10 +85,15 @@ pub(super) fn register(t: &mut Table) {
         });
     }
     let norms = "linalg_vector_norm norm.{Scalar,ScalarOpt_dim,ScalarOpt_dim_dtype,ScalarOpt_dtype} frobenius_norm.dim";
-    t.direct(norms, VectorNorm, "self dim|None keepdim|False dtype|None ord|p|2");
-    t.row("dist", |b| (b.at(0) - b.at(1)).op(VectorNorm, ((), false, (), b.arg("p"))));
+    t.row(norms, |b| {
+        let order = b.try_arg("ord").unwrap_or_else(|| b.arg_or("p", 2));
+        vector_norm(b, b.at(0), along(b), b.arg_or("dtype", ()), order)
+    });
+    t.row("dist", |b| {
+        vector_norm(b, b.at(0) - b.at(1), (b.constant(()), b.constant(false)), b.constant(()), b.arg("p"))
+    });
     t.row("pairwise_distance", |b| {
-        (b.at(0) - b.at(1) + b.arg("eps")).op(VectorNorm, (-1, b.arg("keepdim"), (), b.arg("p")))
+        vector_norm(b, b.at(0) - b.at(1) + b.arg("eps"), (b.constant(-1), b.arg("keepdim")), b.constant(()), b.arg("p"))
     });
 
     t.direct("cumsum", CumulativeSum, "self dim dtype");

@@ -48,7 +48,8 @@ fn median<'b>(b: &'b Builder, x: Var<'b>) -> Var<'b> {
 fn quantile<'b>(b: &'b Builder) -> Var<'b> {
     let [x, q, dim, keep, interpolation] = b.args("self q dim keepdim interpolation");
     let dtype = x.apply(TensorOp::DType);
-    let q = if b.schema.overload.starts_with("scalar") { q.op(TensorOp::FromData, dtype) } else { q };
+    let q =
+        if b.schema.overload.starts_with("scalar") { q.op(TensorOp::FromData, dtype) } else { b.of_rank("q", 0..=1) };
     b.require(b.call("equal", (q, q.op(ElementwiseOp::Clamp, (0, 1)))), "quantiles must lie between 0 and 1");
     let rows = b.when(dim.is_none(), || flat(x), || b.call("atleast_1d", x).op(ViewOp::MoveDims, (dim, -1)));
     let [rows, _] = sorted(rows, -1);

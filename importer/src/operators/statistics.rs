@@ -17,7 +17,7 @@ pub(super) fn register(t: &mut Table) {
     t.row("trapezoid.{x,dx} trapz.{x,dx}", |b| trapezoids(b).op(ReduceOp::Sum, (b.arg("dim"), false, ())));
     t.row("cumulative_trapezoid.{x,dx}", |b| trapezoids(b).op(ReduceOp::CumulativeSum, (b.arg("dim"), ())));
     t.row("diff", |b| {
-        let [x, order, dim, before, after] = b.args("self n dim prepend append");
+        let (order, [x, dim, before, after]) = (b.not_negative("n"), b.args("self dim prepend append"));
         let x = b.when(before.is_none(), || x, || b.call("cat", ([before, x], dim)));
         let x = b.when(after.is_none(), || x, || b.call("cat", ([x, after], dim)));
         let step = |x| {
@@ -45,6 +45,7 @@ pub(super) fn register(t: &mut Table) {
     t.row("renorm", |b| {
         let [x, order, dim, limit] = b.args("self p dim maxnorm");
         let norms = x.op(SliceNorms, (order, dim));
-        x * norms.op(ElementwiseOp::Greater, limit).op(ElementwiseOp::Where, (limit / (norms + 1e-7), 1.0))
+        x.op(ViewOp::Contiguous, 0)
+            * norms.op(ElementwiseOp::Greater, limit).op(ElementwiseOp::Where, (limit / (norms + 1e-7), 1.0))
     });
 }

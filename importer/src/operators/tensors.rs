@@ -22,7 +22,11 @@ fn property<'b>(b: &'b Builder, dtype: Var<'b>, of: impl Fn(DType) -> i64) -> Va
 fn to<'b>(b: &'b Builder, dtype: Var<'b>) -> Var<'b> {
     let converted = b.arg("self").op(ViewOp::To, dtype);
     let (format, copy) = (b.arg_or("memory_format", ()), b.arg_or("copy", b.schema.name == "aten::_to_copy"));
-    let laid_out = || b.when(format.equals(1), || converted, || converted.op(ViewOp::Contiguous, format));
+    let laid_out = || {
+        let is_converted =
+            converted.apply(TensorOp::DType).op(ScalarOp::NotEqual, b.arg("self").apply(TensorOp::DType));
+        b.when(is_converted, || converted.op(TensorOp::Clone, format), || converted.op(ViewOp::ToFormat, format))
+    };
     b.when(copy, || converted.op(TensorOp::Clone, format), || b.when(format.is_none(), || converted, laid_out))
 }
 
@@ -107,8 +111,8 @@ pub(super) fn register(t: &mut Table) {
     }
     t.row("cpu cuda pin_memory lift_fresh resolve_conj resolve_neg detach_ requires_grad_", |b| b.at(0));
 
-    t.row("copy_ copy_.{Tensor,int,float} fill_.{Scalar,Tensor}", |b| write(b.at(0), b.at(1)));
-    t.row("zero_", |b| write(b.at(0), b.constant(0)));
+    t.row("copy_ copy_.{Tensor,int,float} fill_.{Scalar,Tensor} _no_grad_fill_", |b| write(b.at(0), b.at(1)));
+    t.row("zero_ _no_grad_zero_", |b| write(b.at(0), b.constant(0)));
     t.row("copy fill.{Scalar,Tensor}", |b| write(b.at(0).op(Clone, ()), b.at(1)));
     t.row("zero", |b| write(b.at(0).op(Clone, ()), b.constant(0)));
     t.row("set_.source_Tensor set_data", |b| {

@@ -1,5 +1,6 @@
 //! Views, their copying and in-place forms, and the scatters that write through one.
 
+use unjit_graph::DType;
 use unjit_graph::ops::{ContainerOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -8,16 +9,6 @@ use crate::schema::{Schema, catalog};
 
 fn rank(x: Var) -> Var {
     x.apply(TensorOp::Rank)
-}
-
-fn require_rank<'b>(b: &'b Builder, x: Var<'b>, least: i64, most: i64) {
-    let fits = b.op(ScalarOp::LessEqual, (least, rank(x))).op(ScalarOp::And, rank(x).op(ScalarOp::LessEqual, most));
-    let wanted = if most == i64::MAX { format!("at least {least}") } else { format!("{least} to {most}") };
-    b.require(fits, &format!("{} takes a tensor of {wanted} dimensions", b.schema.name));
-}
-
-fn conjugate<'b>(b: &'b Builder, x: Var<'b>) -> Var<'b> {
-    b.when(b.call("is_complex", x), || b.call("conj_physical", x), || x)
 }
 
 /// Adds dimensions of size 1 at these places, one for each rank from 0 that falls short.
@@ -62,7 +53,8 @@ pub(super) fn register(t: &mut Table) {
     t.direct("slice.Tensor", Slice, "self dim start end step");
     t.direct("narrow", Narrow, "self dim start length");
     t.row("narrow.Tensor", |b| {
-        b.at(0).op(Narrow, (b.arg("dim"), b.arg("start").apply(ScalarOp::ToInt), b.arg("length")))
+        b.of_dtype("start", &[DType::I64, DType::I32, DType::I16, DType::I8, DType::U8]);
+        b.at(0).op(Narrow, (b.arg("dim"), b.of_rank("start", 0..=0).apply(ScalarOp::ToInt), b.arg("length")))
     });
     t.direct("diagonal linalg_diagonal", Diagonal, "self|A offset dim1 dim2");
     t.direct("unfold", Windows, "self dimension size step");
@@ -70,7 +62,7 @@ pub(super) fn register(t: &mut Table) {
     t.direct("alias detach prim::data", Alias, "self|a");
 
     t.row("t", |b| {
-        require_rank(b, b.at(0), 0, 2);
+        b.of_rank("self", 0..=2);
         b.at(0).op(Transpose, (0, -1))
     });
     t.row("numpy_T numpy_T.a", |b| {
@@ -80,9 +72,9 @@ pub(super) fn register(t: &mut Table) {
         b.when(rank(x).op(ScalarOp::LessEqual, 3), || x.op(Transpose, (0, -1)), || x.op(Permute, reversed()))
     });
     t.row("mT mT.a", |b| b.when(rank(b.at(0)).equals(0), || b.at(0), || b.at(0).op(Transpose, (-2, -1))));
-    t.row("mH mH.a adjoint", |b| conjugate(b, b.call("mT", b.at(0))));
+    t.row("mH mH.a adjoint", |b| b.call("conj", b.call("mT", b.at(0))));
     t.row("matrix_H matrix_H.a", |b| {
-        require_rank(b, b.at(0), 0, 2);
+        b.of_rank("self|a", 0..=2);
         b.call("mH", b.at(0))
     });
     for (name, places) in [("atleast_1d", &[0][..]), ("atleast_2d", &[0, 0]), ("atleast_3d", &[0, 0, -1])] {
@@ -103,7 +95,7 @@ pub(super) fn register(t: &mut Table) {
     for (name, axis) in [("vsplit", 0), ("hsplit", 1), ("dsplit", 2)] {
         t.row(&format!("{name}.{{int,array}}"), move |b| {
             let (x, at) = (b.at(0), b.at(1));
-            require_rank(b, x, [2, 1, 3][axis as usize], i64::MAX);
+            b.of_rank("self", [2, 1, 3][axis as usize]..=i64::MAX);
             let dim = rank(x).op(ScalarOp::Sub, 1).op(ScalarOp::Min, axis);
             if b.schema.overload == "int" {
                 b.require(

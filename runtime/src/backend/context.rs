@@ -1,14 +1,12 @@
 //! What ops run with.
 
-use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
-use unjit_kernels::Threads;
+use unjit_kernels::{Threads, limits};
 
-use super::Backend;
-use crate::{Error, ErrorKind, Result};
+use super::{Backend, Seeds};
+use crate::{Error, ErrorKind, Result, Value, with_memory_limit};
 
 /// When a call must give up.
 #[derive(Clone, Copy, Default)]
@@ -38,24 +36,20 @@ pub(crate) struct Work {
 pub struct Context<'a> {
     pub(crate) backend: &'a dyn Backend,
     pub(crate) threads: Threads,
-    random: &'a AtomicU64,
+    pub(crate) seeds: &'a Seeds,
+    /// Whether the program has any, so that ops must look out for them.
+    pub(crate) has_conjugate_views: bool,
+    /// The managers of the `with` blocks that are open, the innermost last.
+    pub(crate) open_blocks: RefCell<Vec<Value>>,
     limits: Limits<'a>,
+    last_poll: Cell<Option<coarsetime::Instant>>,
     work: Cell<Work>,
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(backend: &'a dyn Backend, threads: Threads, random: &'a AtomicU64, limits: Limits<'a>) -> Self {
-        Context { backend, threads, random, limits, work: Cell::default() }
-    }
-
-    /// The seed of one random op. The stream of them follows from the instance's seed.
-    pub(crate) fn next_seed(&self) -> u64 {
-        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
-        self.random.fetch_add(GOLDEN_RATIO, Relaxed)
-    }
-
-    pub(crate) fn reseed(&self, seed: u64) {
-        self.random.store(seed, Relaxed);
+    pub(crate) fn new(backend: &'a dyn Backend, threads: Threads, seeds: &'a Seeds, limits: Limits<'a>) -> Self {
+        let (open_blocks, last_poll, work) = Default::default();
+        Context { backend, threads, seeds, has_conjugate_views: false, open_blocks, limits, last_poll, work }
     }
 
     /// Tells the profiler how much arithmetic the current step does; a multiply-add counts twice.
@@ -72,8 +66,23 @@ impl<'a> Context<'a> {
         self.work.take()
     }
 
-    /// Fails if the call must stop. An op that may loop for long calls this as it goes.
+    /// Fails if the call must stop. An op that may loop for long calls this as it goes. It looks once for each tick of
+    /// a coarse clock, so it is cheap enough to follow every step.
+    #[inline]
     pub(crate) fn poll(&self) -> Result<()> {
+        let now = Some(coarsetime::Instant::now_without_cache_update());
+        if self.last_poll.replace(now) == now { Ok(()) } else { self.check_limits() }
+    }
+
+    /// Runs `work`, whose kernels stop between their chunks if the call must.
+    pub(crate) fn within_limits<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        let reason = Cell::new(None);
+        let must_stop = || self.poll().map_err(|error| reason.set(Some(error))).is_err();
+        let result = with_memory_limit(self.limits.memory, || limits::watched(&must_stop, work));
+        reason.take().map_or(result, Err)
+    }
+
+    fn check_limits(&self) -> Result<()> {
         if self.limits.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return Err(Error::new(ErrorKind::Interrupted, "the call passed its deadline"));
         }

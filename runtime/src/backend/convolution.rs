@@ -35,8 +35,8 @@ impl ConvSettings {
     /// From an op's arguments. Only a transposed convolution has an `output_padding`.
     pub fn new([stride, padding, dilation, groups]: [&Value; 4], output_padding: Option<&Value>) -> Result<Self> {
         let padding = match padding {
-            Value::Str(mode) if &**mode == "same" => None,
-            Value::Str(mode) if &**mode == "valid" => Some(Ints::from_slice(&[0])),
+            Value::Str(mode) if &**mode == b"same" => None,
+            Value::Str(mode) if &**mode == b"valid" => Some(Ints::from_slice(&[0])),
             Value::Str(mode) => bail!("the padding {mode:?} is neither \"same\" nor \"valid\""),
             list => Some(list.get()?),
         };

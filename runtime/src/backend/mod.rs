@@ -24,6 +24,7 @@ mod reduce;
 mod region;
 mod resample;
 mod rnn;
+mod seeds;
 mod sort;
 mod spectral;
 mod spectrogram;
@@ -35,6 +36,7 @@ pub(crate) use convolution::{ConvSettings, ConvShape, per_axis};
 pub(crate) use layer::{Activation, Layer, Product};
 pub(crate) use network::{CellWeights, LayerWork, Network, batch_sizes_of, descending_counts, split_state};
 pub(crate) use prepared::Prepared;
+pub(crate) use seeds::Seeds;
 pub(crate) use spectrogram::{Level, Order, Spectrogram, SpectrogramKernel, WindowedClips, filter_spans};
 pub(crate) use weights::WeightCache;
 

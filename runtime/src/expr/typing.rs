@@ -158,6 +158,12 @@ fn check(op: Op, given: &[Typed], common: DType) -> Result<()> {
         (Op::AddScaled, [.., scale]) if !scale.ty.dtype.is_integral() && !scale.ty.dtype.can_cast(common) => {
             bail!("{common} tensors cannot be scaled by a {} number", scale.ty.dtype)
         }
+        (Op::Complex | Op::Polar, [x, y]) if x.ty.dtype != y.ty.dtype => {
+            bail!("the two parts differ in dtype: {} and {}", x.ty.dtype, y.ty.dtype)
+        }
+        (Op::MaskedFill, [.., value]) if value.ty.dtype.is_complex() && !common.is_complex() => {
+            bail!("a {common} tensor cannot be filled with a complex number")
+        }
         (Op::Pow, [_, exponent]) if common.is_integral() && exponent.ty.strength == Strength::Number => {
             exponent.to(DType::I64).re.lt(0.0).fails(Fault::NegativePower);
         }

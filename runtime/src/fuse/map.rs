@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use unjit_graph::ops::ViewOp;
+use unjit_graph::ops::{ElementwiseOp, ViewOp};
 use unjit_graph::{DType, Float, Literal, Primitive, ValueId};
 
 use super::{At, Editor};
@@ -55,7 +55,10 @@ pub(super) fn merge(e: &mut Editor, at: At) -> Result<()> {
         Merged { e, group: &group, expression: Expression::default(), inputs: Vec::new(), known: Vec::new() };
     merged.term(e.output(at));
     let Merged { expression, inputs, .. } = merged;
-    let step = MapStep { map: Map::new(expression), keeps_strides: group.len() > 1 && e.shows_strides(e.output(at)) };
+    // A map lays its result out as one elementwise op does, but for `masked_fill`, whose result is contiguous.
+    let lays_out_alike =
+        group.len() == 1 && !matches!(e.node(at).op, Op::Primitive(Primitive::Elementwise(ElementwiseOp::MaskedFill)));
+    let step = MapStep { map: Map::new(expression), keeps_strides: !lays_out_alike && e.shows_strides(e.output(at)) };
     e.replace(at, Op::Fused(Arc::new(step)), inputs);
     Ok(())
 }

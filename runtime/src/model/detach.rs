@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use unjit_graph::MAX_NESTING;
 
+use crate::ops::conjugate::resolved;
 use crate::{Context, Dict, Key, List, MemoryFormat, Object, Result, Tensor, Value};
 
 /// Copies whatever the model's weights or state, an argument, or another part of the value can still reach.
@@ -38,6 +39,9 @@ fn copy_shared(
     let inner = |item: &mut Value| copy_shared(cx, item, must_copy, depth - 1);
     match value {
         Value::Tensor(tensor) => {
+            if tensor.is_conjugate() {
+                *tensor = resolved(cx, tensor)?;
+            }
             if let Some(format) = must_copy(tensor) {
                 *tensor = cx.copy(tensor, format)?;
             }

@@ -5,9 +5,10 @@ mod mutation;
 mod plans;
 mod restore;
 mod state;
+mod turns;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 pub use plans::Stage;
@@ -15,15 +16,19 @@ use plans::{General, Plans};
 pub use restore::restore;
 use rustc_hash::FxHashMap;
 pub use state::State;
-use unjit_graph::{Cell, CellId, Literal, Program};
+use unjit_graph::ops::ViewOp;
+use unjit_graph::{Cell, CellId, Class, Literal, Program};
 use unjit_kernels::Threads;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Seeds};
 use crate::cpu::Cpu;
 use crate::cuda::{Cuda, runs_on_host};
 use crate::ir::{Cells, Field, Method, Node, Op};
 use crate::tensor::faults;
-use crate::{Context, Device, Limits, Profile, Result, Saved, Value, with_memory_limit};
+use crate::{Context, Device, Limits, OwnPool, Profile, Result, Saved, Value, release_idle_memory};
+
+/// The call itself may have no time left.
+const TIME_TO_UNWIND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -50,6 +55,17 @@ pub struct Model {
     cuda: Option<Cuda>,
     plans: Plans,
     is_stateful: bool,
+    has_conjugate_views: bool,
+    /// Last, so that it is dropped after all that the model held has gone to a pool.
+    _release: ReleaseMemory,
+}
+
+struct ReleaseMemory;
+
+impl Drop for ReleaseMemory {
+    fn drop(&mut self) {
+        release_idle_memory();
+    }
 }
 
 impl Model {
@@ -61,27 +77,34 @@ impl Model {
     fn with_cells(cells: Cells, Options { threads, device, optimize }: Options) -> Model {
         let is_stateful = cells.state_cells().next().is_some();
         let (cuda, plans) = (device.map(|device| Cuda::new(device, threads)), Plans::new(optimize));
-        Model { cells: Arc::new(cells), cpu: Cpu { threads }, cuda, plans, is_stateful }
+        let conjugate = unjit_graph::Op::Primitive(ViewOp::Conjugate.into());
+        let has_conjugate_views = mutation::functions_with(&cells.program, |op| *op == conjugate).contains(&true);
+        Model {
+            cells: Arc::new(cells),
+            cpu: Cpu { threads },
+            cuda,
+            plans,
+            is_stateful,
+            has_conjugate_views,
+            _release: ReleaseMemory,
+        }
     }
 
     fn backend(&self) -> &dyn Backend {
         self.cuda.as_ref().map_or(&self.cpu, |cuda| cuda)
     }
 
-    fn with_context<R>(
-        &self,
-        random: &AtomicU64,
-        limits: Limits,
-        work: impl FnOnce(&Context) -> Result<R>,
-    ) -> Result<R> {
-        let run = || work(&Context::new(self.backend(), self.cpu.threads, random, limits));
+    fn with_context<R>(&self, seeds: &Seeds, limits: Limits, work: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
+        let mut cx = Context::new(self.backend(), self.cpu.threads, seeds, limits);
+        cx.has_conjugate_views = self.has_conjugate_views;
+        let run = || work(&cx);
         if self.cuda.is_some() { faults::checked(run) } else { run() }
     }
 
     /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short. It runs
     /// on the host, where constants must be.
     fn prepare<R>(&self, work: impl FnOnce(&Context) -> R) -> R {
-        work(&Context::new(&self.cpu, self.cpu.threads, &AtomicU64::new(0), Limits::default()))
+        work(&Context::new(&self.cpu, self.cpu.threads, &Seeds::at(0, true), Limits::default()))
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -109,12 +132,28 @@ impl Model {
     /// A method by its dotted name, as `encoder.forward`.
     pub fn method(&self, name: &str) -> Result<Method> {
         let (object, last) = self.owner(name)?;
-        let methods = self.program().object(object).map(|(class, _)| &class.methods);
-        let function = methods.and_then(|methods| methods.get(last)).ok_or_else(|| {
-            let known: Vec<_> = methods.into_iter().flat_map(|methods| methods.keys()).collect();
-            invalid!("the model has no method {name:?}; that module has {known:?}")
-        })?;
+        let function = self.program().object(object).and_then(|(class, _)| class.methods.get(last));
+        let function =
+            function.ok_or_else(|| invalid!("the model has no method {name:?}; {}", self.known_methods()))?;
         Ok(Method { object, function: *function })
+    }
+
+    /// The model's methods in a few words, the top module's first.
+    fn known_methods(&self) -> String {
+        const MOST_SHOWN: usize = 12;
+        let mut modules = self.program().modules();
+        modules.sort_by_key(|(path, _)| path.split_terminator('.').count());
+        let mut names = Vec::new();
+        for (path, module) in modules {
+            let own = self.program().object(module).into_iter().flat_map(|(class, _)| class.methods.keys());
+            let dot = if path.is_empty() { "" } else { "." };
+            names.extend(own.filter(|name| !name.starts_with("__")).map(|name| format!("{path}{dot}{name}")));
+        }
+        match names.len() {
+            0 => "it holds only attributes".into(),
+            1..=MOST_SHOWN => format!("it has {}", names.join(", ")),
+            count => format!("it has {} and {} more", names[..MOST_SHOWN].join(", "), count - MOST_SHOWN),
+        }
     }
 
     /// What stands in the way of a method once its dead branches are gone, in the order of first use.
@@ -211,7 +250,7 @@ impl Model {
     }
 
     fn read(&self, state: &State, read: impl FnOnce(&[Value]) -> Result<Value>) -> Result<Value> {
-        let values = state.values.lock();
+        let values = state.lock()?;
         let mut value = read(&values)?;
         self.prepare(|cx| detach::detach(cx, &mut value, false))?;
         Ok(value)
@@ -241,7 +280,11 @@ impl Model {
         profile: Option<&mut Profile>,
         finish: impl FnOnce(Result<Value>) -> R,
     ) -> R {
-        let values = self.is_stateful.then(|| state.values.lock());
+        let values = match self.is_stateful.then(|| state.lock()).transpose() {
+            Ok(values) => values,
+            Err(error) => return finish(Err(error)),
+        };
+        let _pool = OwnPool::take();
         let run = || {
             ensure!(Arc::ptr_eq(&state.cells, &self.cells), "the state belongs to another model");
             self.prepare(|cx| arguments.iter_mut().try_for_each(|argument| detach::take_over(cx, argument)))?;
@@ -263,12 +306,26 @@ impl Model {
         let wanted = self.program().functions[method.function.index()].parameters.len() - 1;
         ensure!(arguments.len() == wanted, "the method takes {wanted} arguments, not {}", arguments.len());
         let plan = self.prepare(|cx| self.plans.plan(cx, self.backend(), &self.cells, method, &arguments))?;
-        self.with_context(&state.random, limits, |cx| {
-            with_memory_limit(limits.memory, || {
+        self.with_context(&state.seeds, limits, |cx| {
+            let result = cx.within_limits(|| {
                 let mut result = plan.run(cx, &self.cells, values, arguments, profile)?;
                 detach::detach(cx, &mut result, plan.changes_layout).map(|()| result)
-            })
+            });
+            if result.is_err() {
+                cx.open_blocks.take().into_iter().rev().for_each(|manager| self.unwind(state, values, manager, limits));
+            }
+            result
         })
+    }
+
+    /// Runs the `__exit__` of a `with` block that failed. The first error is the one that counts.
+    #[cold]
+    fn unwind(&self, state: &State, values: &[Value], manager: Value, limits: Limits) {
+        let Value::Object(object) = &manager else { return };
+        let class = self.program().classes.get(object.class.index());
+        let Some(&function) = class.and_then(|class| class.methods.get(Class::UNWIND)) else { return };
+        let limits = Limits { deadline: Some(Instant::now() + TIME_TO_UNWIND), interrupted: None, ..limits };
+        _ = self.run(state, values, Method { object: self.program().root, function }, vec![manager], limits, None);
     }
 
     /// What a call with these arguments runs, as text.
@@ -284,7 +341,8 @@ pub fn with_host<R>(work: impl FnOnce(&Context) -> R) -> R {
 
 /// As [`with_host`], on a GPU if one is given.
 pub fn with_device<R>(device: Option<&'static Device>, work: impl FnOnce(&Context) -> R) -> R {
-    let run = |backend: &dyn Backend| work(&Context::new(backend, Threads::ONE, &AtomicU64::new(0), Limits::default()));
+    let run =
+        |backend: &dyn Backend| work(&Context::new(backend, Threads::ONE, &Seeds::at(0, true), Limits::default()));
     match device {
         Some(device) => run(&Cuda::new(device, Threads::ONE)),
         None => run(&Cpu { threads: Threads::ONE }),

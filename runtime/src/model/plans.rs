@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::turns::Turns;
 use crate::backend::{Backend, Target, WeightCache};
 use crate::fuse::{Knowledge, fuse};
 use crate::ir::{Cells, Graph, Listing, Method, Sites};
 use crate::ops::Fact;
 use crate::plan::Plan;
-use crate::{Context, Result, Value, passes, release_kept_memory};
+use crate::{Context, Result, Value, empty_own_pool, passes};
 
 /// A method is specialized for this many kinds of argument. Further kinds share one plan that assumes nothing.
 const MOST_SPECIALIZATIONS: usize = 16;
@@ -38,7 +39,7 @@ pub(super) struct General {
 pub(super) struct Plans {
     optimize: bool,
     /// Its lock is held while a plan is made, so that two threads do not pack the same weights.
-    general: Mutex<FxHashMap<Method, Arc<General>>>,
+    general: Turns<FxHashMap<Method, Arc<General>>>,
     ready: RwLock<FxHashMap<Method, Specializations>>,
     weights: WeightCache,
 }
@@ -50,7 +51,7 @@ fn signature_of(arguments: &[Value]) -> Signature {
 
 impl Plans {
     pub fn new(optimize: bool) -> Plans {
-        Plans { optimize, general: Mutex::default(), ready: RwLock::default(), weights: WeightCache::default() }
+        Plans { optimize, general: Turns::default(), ready: RwLock::default(), weights: WeightCache::default() }
     }
 
     pub fn general(cx: &Context, cells: &Cells, method: Method, optimize: bool) -> Result<General> {
@@ -90,11 +91,11 @@ impl Plans {
         if let Some(plan) = self.find(method, &mut signature) {
             return Ok(plan);
         }
-        let start = self.start(cx, cells, method, &mut general)?;
+        let start = self.start(cx, cells, method, general.as_deref_mut().unwrap_or(&mut FxHashMap::default()))?;
         let (graph, facts) = self.specialize(cx, Some(backend), cells, &start.graph, &signature)?;
         let plan = Arc::new(Plan::new(&graph, &facts, start.sites.clone()));
         self.ready.write().entry(method).or_default().push((signature, plan.clone()));
-        release_kept_memory();
+        empty_own_pool();
         Ok(plan)
     }
 
@@ -108,7 +109,7 @@ impl Plans {
         stage: Stage,
     ) -> Result<String> {
         let mut general = self.general.lock();
-        let start = self.start(cx, cells, method, &mut general)?;
+        let start = self.start(cx, cells, method, general.as_deref_mut().unwrap_or(&mut FxHashMap::default()))?;
         let backend = (stage != Stage::Simplified).then_some(backend);
         let (graph, facts) = self.specialize(cx, backend, cells, &start.graph, &signature_of(arguments))?;
         Ok(match stage {

@@ -68,18 +68,17 @@ fn run_all(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<(Vec
     let model = Model::with_cells(cells, Options { threads: Threads::ONE, device: None, optimize: false });
     let (state, limits) =
         (model.new_state()?, Limits { deadline: Some(Instant::now() + TIME_LIMIT), ..Limits::default() });
+    let values = state.lock()?;
     for (object, saved) in restores {
         let function = program.object(*object).and_then(|(class, _)| class.methods.get("__setstate__"));
         let function = *function.ok_or_else(|| invalid!("an object has saved state and no __setstate__"))?;
         // The saved state is part of the model, which must keep its sharing, so no caller hands it over.
-        let values = state.values.lock();
         let arguments = vec![model.cells.value(&values, saved)];
         model.run(&state, &values, Method { object: *object, function }, arguments, limits, None)?;
     }
     let mut named = Vec::new();
     for_each_named_cell(program, &mut |cell| named.push(*cell));
-    let values: Vec<_> =
-        named.iter().map(|&cell| model.cells.value(&state.values.lock(), &Literal::Cell(cell))).collect();
+    let values: Vec<_> = named.iter().map(|&cell| model.cells.value(&values, &Literal::Cell(cell))).collect();
     Ok((named, Saved::of(&values)?))
 }
 

@@ -1,13 +1,12 @@
 //! One stream's state.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use parking_lot::MutexGuard;
 use unjit_graph::{Cell, CellId, Literal};
 
+use super::turns::Turns;
+use crate::backend::Seeds;
 use crate::ir::Cells;
 use crate::value::heap::{Saved, Saver, instantiate, value_of};
 use crate::{Result, Value};
@@ -18,38 +17,48 @@ const CONSTANT: &str = "\0unjit constant";
 /// What an instance has of its own. Calls that share one take turns, unless the model has no state.
 pub struct State {
     pub(super) cells: Arc<Cells>,
-    pub(super) values: Mutex<Vec<Value>>,
-    pub(super) random: AtomicU64,
+    values: Turns<Vec<Value>>,
+    pub(super) seeds: Seeds,
 }
 
 impl State {
     pub(super) fn new(cells: Arc<Cells>, values: Vec<Value>) -> State {
-        State { cells, values: Mutex::new(values), random: AtomicU64::new(RandomState::new().hash_one(0)) }
+        State { cells, values: Turns::new(values), seeds: Seeds::unseeded() }
+    }
+
+    pub(super) fn lock(&self) -> Result<MutexGuard<'_, Vec<Value>>> {
+        let advice = "go on with a new instance of the model, or fork between calls";
+        self.values
+            .lock()
+            .ok_or_else(|| invalid!("the process was forked while a call was changing this state; {advice}"))
     }
 
     /// Makes the random operators of later calls repeatable.
     pub fn seed(&self, seed: u64) {
-        self.random.store(seed, Relaxed);
+        self.seeds.seed(seed);
     }
 
-    /// A copy that goes its own way from here.
+    /// A copy that goes its own way from here. It draws other random numbers, unless this one was seeded.
     pub fn duplicate(&self) -> Result<State> {
-        State::load(self.cells.clone(), &self.save()?)
+        let copy = State::load(self.cells.clone(), &self.save()?)?;
+        Ok(if self.seeds.is_seeded() { copy } else { State { seeds: Seeds::unseeded(), ..copy } })
     }
 
-    /// Its items are the place in the random stream, and then the cells. The model's constants are only named.
+    /// Its items are the place in the random stream, in a tuple unless that was seeded, and then the cells. The model's
+    /// constants are only named.
     pub(super) fn save(&self) -> Result<Saved> {
         let stand_in = |value: &Value| {
             let cell = self.cells.cell_of(value)?;
             Some(Cell::List(vec![Literal::Str(CONSTANT.to_owned()), Literal::Int(cell.0.into())]))
         };
-        let values = self.values.lock();
-        Saver::new(&stand_in).save(&[&[Value::Int(self.random.load(Relaxed) as i64)], &values[..]].concat())
+        let (values, position) = (self.lock()?, Value::Int(self.seeds.position() as i64));
+        let position = if self.seeds.is_seeded() { position } else { Value::tuple([position]) };
+        Saver::new(&stand_in).save(&[&[position], &values[..]].concat())
     }
 
     pub(super) fn load(cells: Arc<Cells>, saved: &Saved) -> Result<State> {
         let foreign = || invalid!("the saved state is damaged, or belongs to another model");
-        cells.program.verify_heap(&saved.heap).map_err(|_| foreign())?;
+        cells.program.verify_heap(&saved.heap).map_err(|fault| invalid!("{}: {fault}", foreign()))?;
         let constant = |cell: CellId| match &saved.heap.cells[cell.index()] {
             Cell::List(items) => match &items[..] {
                 [Literal::Str(mark), Literal::Int(cell)] if mark == CONSTANT => {
@@ -60,7 +69,13 @@ impl State {
             _ => None,
         };
         let loaded = instantiate(&saved.heap, constant)?;
-        let Some((Literal::Int(random), items)) = saved.items.split_first() else { return Err(foreign()) };
+        let (seeds, items) = match &saved.items[..] {
+            [Literal::Int(position), items @ ..] => (Seeds::at(*position as u64, true), items),
+            [Literal::Tuple(only), items @ ..] if let [Literal::Int(position)] = only[..] => {
+                (Seeds::at(position as u64, false), items)
+            }
+            _ => return Err(foreign()),
+        };
         let values: Vec<_> = items.iter().map(|item| value_of(item, &loaded)).collect();
         let fits = |(value, cell): (&Value, &Cell)| match (value, cell) {
             (Value::Object(object), Cell::Object { class, .. }) => object.class == *class,
@@ -72,6 +87,6 @@ impl State {
         if values.len() != cells.state_cells().count() || !values.iter().zip(cells.state_cells()).all(fits) {
             return Err(foreign());
         }
-        Ok(State { cells, values: Mutex::new(values), random: AtomicU64::new(*random as u64) })
+        Ok(State { cells, values: Turns::new(values), seeds })
     }
 }

@@ -81,6 +81,12 @@ impl Scores<'_> {
     /// The mask as what to add to the scores, or else as `fill` where that replaces them and zero elsewhere.
     fn float_mask(&self, cx: &Context, dtype: DType, fill: Option<f64>) -> Result<Option<Tensor>> {
         let convert = |mask: &Tensor| {
+            // Dimensions of size 1 before the query's first count for nothing.
+            let extra = mask.sizes()[..mask.rank().saturating_sub(self.query.rank())]
+                .iter()
+                .take_while(|&&size| size == 1)
+                .count();
+            let mask = &mask.view(&mask.sizes()[extra..])?;
             let mut distinct = compact(mask)?;
             if mask.dtype() == DType::Bool {
                 let (if_true, if_false) = fill.map_or((0.0, f64::NEG_INFINITY), |fill| (fill, 0.0));

@@ -2,27 +2,44 @@
 
 use std::cmp::Ordering;
 
-use indexmap::IndexMap;
+use bstr::ByteSlice;
 use unjit_graph::ops::ContainerOp;
 
 use super::scalar::range_length;
 use super::{Args, Fact, Family, Input};
-use crate::{Context, Dict, Error, ErrorKind, Key, List, Result, Value, wrap_index};
+use crate::{Context, Dict, Error, ErrorKind, Key, List, Result, Value, check_room, wrap_index};
 
 /// The most items in a container, and bytes in a string. It turns runaway growth into an error.
 const MOST_ITEMS: usize = 1 << 27;
 
-pub(super) fn check_length(length: usize) -> Result<()> {
-    if length > MOST_ITEMS {
-        let message = format!("a list or a string holds at most {MOST_ITEMS} items, not {length}; use a tensor");
+fn check_count<T>(what: &str, count: usize) -> Result<()> {
+    if count > MOST_ITEMS {
+        let message = format!("{what} holds at most {MOST_ITEMS} items, not {count}; use a tensor");
         return Err(Error::new(ErrorKind::OutOfMemory, message));
     }
-    Ok(())
+    check_room::<T>(what, count)
+}
+
+pub(super) fn check_list_length(length: usize) -> Result<()> {
+    check_count::<Value>("a list", length)
+}
+
+pub(super) fn check_text_length(length: usize) -> Result<()> {
+    // It is made in one buffer and kept in another.
+    check_count::<[u8; 2]>("a string", length)
 }
 
 impl Family for ContainerOp {
     fn run(self, _: &Context, args: Args) -> Result<Value> {
         match args.get::<&Value>(0)? {
+            container if self == ContainerOp::Declare => {
+                match container {
+                    Value::List(list) => list.declare(&args.get(1)?),
+                    Value::Dict(dict) => dict.declare(&args.get(1)?),
+                    _ => {}
+                }
+                Ok(container.clone())
+            }
             Value::Dict(dict) => on_dict(self, dict, args),
             Value::Str(text) => on_text(self, text, args),
             Value::List(list) if self.signature().effect == unjit_graph::Effect::Mutate => {
@@ -82,13 +99,13 @@ fn on_sequence(op: ContainerOp, items: &[Value], is_tuple: bool, args: Args) -> 
         ContainerOp::Slice => alike(slice_indices(items.len(), args)?.map(|index| items[index].clone()).collect()),
         ContainerOp::Join => {
             let more: Vec<Value> = args.get(1)?;
-            check_length(items.len() + more.len())?;
+            check_list_length(items.len() + more.len())?;
             alike(items.iter().cloned().chain(more).collect())
         }
         ContainerOp::Repeat => {
             let length = items.len().saturating_mul(args.get::<i64>(1)?.max(0) as usize);
-            check_length(length)?;
-            alike(items.iter().cycle().take(length).cloned().collect())
+            check_list_length(length)?;
+            alike((0..length).map(|at| items[at % items.len()].clone()).collect())
         }
         ContainerOp::Copy => Value::list(items),
         ContainerOp::Sorted => Value::list(sorted(items.to_vec(), args.get(1)?)?),
@@ -97,7 +114,7 @@ fn on_sequence(op: ContainerOp, items: &[Value], is_tuple: bool, args: Args) -> 
                 [key, value] => Ok((Key::new(key.clone())?, value.clone())),
                 _ => bail!("a dict is made of pairs"),
             };
-            Value::Dict(Dict::new(items.iter().map(entry).collect::<Result<_>>()?))
+            Value::Dict(Dict::of(items.iter().map(entry))?)
         }
         _ => bail!("{} does not apply to {}", op.signature().name, args.values[0].type_name()),
     })
@@ -125,7 +142,10 @@ fn change_list(op: ContainerOp, list: &List, args: Args) -> Result<Value> {
     let more: Vec<Value> = if op == ContainerOp::Extend { args.get(1)? } else { Vec::new() };
     let mut items = list.write()?;
     let length = items.len();
-    check_length(length + more.len())?;
+    let grows = matches!(op, ContainerOp::Append | ContainerOp::Insert | ContainerOp::Extend);
+    if grows && length + more.len().max(1) > items.capacity() {
+        check_list_length((length + more.len()).max((2 * length).min(MOST_ITEMS)).max(length + 1))?;
+    }
     match op {
         ContainerOp::SetItem => items[wrap_index(args.get(1)?, length)?] = args.get(2)?,
         ContainerOp::Append => items.push(args.get(1)?),
@@ -157,17 +177,20 @@ fn on_dict(op: ContainerOp, dict: &Dict, args: Args) -> Result<Value> {
         ContainerOp::Items => Value::list(dict.read().iter().map(|(key, value)| (key.value(), value))),
         ContainerOp::SetItem => {
             let mut entries = dict.write()?;
-            check_length(entries.len())?;
-            entries.insert(key()?, args.get(2)?);
+            if entries.len().is_power_of_two() {
+                // As many again may follow before the next look.
+                check_count::<[Value; 4]>("a dict", entries.len() + 1)?;
+            }
+            entries.replace(key()?, args.get(2)?);
             Value::None
         }
         ContainerOp::Extend => {
             let Value::Dict(more) = args.get::<&Value>(1)? else { return Err(args.values[1].is_not("a dict")) };
-            let more: IndexMap<Key, Value> = more.read().clone();
-            dict.write()?.extend(more);
+            let (more, mut entries) = (more.read().clone(), dict.write()?);
+            more.into_iter().for_each(|(key, item)| _ = entries.replace(key, item));
             Value::None
         }
-        ContainerOp::Pop => dict.write()?.shift_remove(&key()?).ok_or_else(missing)?,
+        ContainerOp::Pop => dict.write()?.remove(&key()?).ok_or_else(missing)?,
         ContainerOp::Clear => {
             dict.write()?.clear();
             Value::None
@@ -177,31 +200,26 @@ fn on_dict(op: ContainerOp, dict: &Dict, args: Args) -> Result<Value> {
 }
 
 /// TorchScript counts and indexes a string's bytes, not its characters.
-pub(super) fn text_of(bytes: Vec<u8>) -> Result<Value> {
-    match String::from_utf8(bytes) {
-        Ok(text) => Ok(text.into()),
-        Err(_) => unsupported!("a string that is cut inside a character; TorchScript indexes bytes"),
-    }
-}
-
-fn on_text(op: ContainerOp, text: &str, args: Args) -> Result<Value> {
-    let bytes = text.as_bytes();
-    match op {
-        ContainerOp::Length => Ok(text.len().into()),
-        ContainerOp::GetItem => text_of(vec![bytes[wrap_index(args.get(1)?, bytes.len())?]]),
-        ContainerOp::Contains => Ok(text.contains(args.get::<&str>(1)?).into()),
-        ContainerOp::Slice => text_of(slice_indices(bytes.len(), args)?.map(|index| bytes[index]).collect()),
+fn on_text(op: ContainerOp, text: &[u8], args: Args) -> Result<Value> {
+    let made: Vec<u8> = match op {
+        ContainerOp::Length => return Ok(text.len().into()),
+        ContainerOp::Contains => return Ok(text.contains_str(args.get::<&[u8]>(1)?).into()),
+        ContainerOp::Copy => return check_list_length(text.len()).map(|()| Value::list(text.chunks(1))),
+        ContainerOp::GetItem => vec![text[wrap_index(args.get(1)?, text.len())?]],
+        ContainerOp::Slice => slice_indices(text.len(), args)?.map(|index| text[index]).collect(),
         ContainerOp::Join => {
-            let more: &str = args.get(1)?;
-            check_length(text.len() + more.len()).map(|()| [text, more].concat().into())
+            let more: &[u8] = args.get(1)?;
+            check_text_length(text.len() + more.len())?;
+            [text, more].concat()
         }
         ContainerOp::Repeat => {
             let times = args.get::<i64>(1)?.max(0) as usize;
-            check_length(text.len().saturating_mul(times)).map(|()| text.repeat(times).into())
+            check_text_length(text.len().saturating_mul(times))?;
+            text.repeat(times)
         }
-        ContainerOp::Copy => bytes.iter().map(|&byte| text_of(vec![byte])).collect::<Result<Vec<_>>>().map(Value::from),
         _ => bail!("{} does not apply to a string", op.signature().name),
-    }
+    };
+    Ok(made[..].into())
 }
 
 /// Asks the op itself, on lists of the known lengths. Lists of sizes are the ones that matter, and they are short.

@@ -19,7 +19,7 @@ impl Family for DenseOp {
                 let output_padding = args.values.last().copied().filter(|_| self == DenseOp::TransposedConvolution);
                 let (x, weight) = (x.get()?, weight.get()?);
                 let result = cx.convolution(x, weight, bias.get()?, &ConvSettings::new(settings, output_padding)?)?;
-                cx.laid_out_like(result, &[x, weight]).map(Into::into)
+                convolved_layout(cx, result, x, weight, groups.get()?).map(Into::into)
             }
             DenseOp::BatchNorm => args.call(cx, batch_norm),
         }
@@ -47,6 +47,26 @@ impl Family for DenseOp {
 
     fn layout(self) -> Layout {
         if self == DenseOp::Linear { Layout::Own } else { Layout::Inherits }
+    }
+}
+
+/// The result of a convolution with PyTorch's strides, which depend on the kernel that it would choose.
+fn convolved_layout(cx: &Context, result: Tensor, x: &Tensor, weight: &Tensor, groups: usize) -> Result<Tensor> {
+    /// A lone volume with no more elements in its first four dimensions goes to a kernel that knows one layout.
+    const SMALL_VOLUME: usize = 20480;
+    match (x.sizes(), weight.sizes()) {
+        // A signal is made contiguous first, and is then an image of one row.
+        ([_, _, _], [_, _, _]) => cx.laid_out_like(result.unsqueeze(2)?, &[&weight.unsqueeze(2)?])?.select(2, 0),
+        (&[batch, channels, depth, height, _], &[.., tall, wide]) => {
+            let is_small =
+                groups == 1 && batch == 1 && tall.min(wide) <= 3 && channels * depth * height <= SMALL_VOLUME;
+            if is_small || x.dtype() == DType::F64 {
+                cx.contiguous(&result)
+            } else {
+                cx.laid_out_like(result, &[x, weight])
+            }
+        }
+        _ => cx.laid_out_like(result, &[x, weight]),
     }
 }
 
@@ -119,6 +139,7 @@ impl Context<'_> {
             bias.is_none_or(|bias| bias.sizes() == [outputs]),
             "the bias {bias:?} does not suit {outputs} channels"
         );
+        ensure!(weight.sizes()[0] > 0, "the weight {weight:?} has no filters");
         if shape.sizes.contains(&0) {
             return self.empty(&shape.sizes, x.dtype());
         }
@@ -163,6 +184,8 @@ fn batch_norm(
         return Ok(x.clone());
     }
     ensure!(x.dtype().is_float() && x.rank() >= 2, "batch norm needs floats in two dimensions or more, not {x:?}");
+    let are_vectors = [weight, bias, Some(mean), Some(variance)].iter().flatten().all(|terms| terms.rank() == 1);
+    ensure!(are_vectors, "a batch norm's weight, bias and statistics must be vectors");
     ensure!(x.sizes()[1] == mean.numel(), "{x:?} does not have the batch norm's {} channels", mean.numel());
     let [scale, shift] = cx.batch_norm_terms([weight, bias], [mean, variance], eps, x.dtype().promote(DType::F32))?;
     let sizes: Dims = (1..x.rank()).map(|dim| if dim == 1 { mean.numel() } else { 1 }).collect();

@@ -14,7 +14,8 @@ impl Family for ElementwiseOp {
         for index in 0..args.values.len() {
             operands.push(args.get(index)?);
         }
-        cx.map(self, &operands).map(Value::from)
+        let result = cx.map(self, &operands)?;
+        Ok(if self == ElementwiseOp::MaskedFill { cx.contiguous(&result)? } else { result }.into())
     }
 
     fn fact(self, inputs: &[Input]) -> Fact {

@@ -3,6 +3,7 @@
 mod args;
 pub(crate) mod arrange;
 pub(crate) mod attention;
+pub(crate) mod conjugate;
 mod container;
 pub(crate) mod dense;
 mod detect;

@@ -89,7 +89,9 @@ fn affine(cx: &Context, parameters: [Option<&Tensor>; 2], sizes: &[usize], dtype
 
 /// Divides by the deviation along `dims`: from the mean if `centered`, or else from zero.
 fn standardize(cx: &Context, x: &Tensor, dims: &[usize], centered: bool, eps: f64) -> Result<Tensor> {
-    let x = if centered { cx.sub(x, &cx.mean(x, dims, true)?)? } else { x.clone() };
+    // The second round takes out what the rounding of the mean left in, so that constant data gives zeros.
+    let center = |x: &Tensor| cx.sub(x, &cx.mean(x, dims, true)?);
+    let x = if centered { center(&center(x)?)? } else { x.clone() };
     let variance = cx.add(&cx.mean(&cx.mul(&x, &x)?, dims, true)?, eps)?;
     cx.mul(&x, &cx.unary(ElementwiseOp::Rsqrt, &variance)?)
 }
@@ -148,6 +150,7 @@ pub(crate) fn group_norm(cx: &Context, op: NormOp, args: Args, channels_last: bo
     let &[batch, channels, ..] = x.sizes() else { bail!("expected a batch and channels, not {x:?}") };
     let groups = if op == NormOp::GroupNorm { args.get(1)? } else { channels.max(1) };
     ensure!(groups > 0 && channels % groups == 0, "{channels} channels do not make {groups} equal groups");
+    ensure!(!x.sizes()[1..].contains(&0), "only the batch of {x:?} may be empty");
     let dtype = working_dtype(x)?;
     let affine = affine(cx, [weight, bias], &[channels], dtype, eps)?;
     let wide = if channels_last { cx.channels_last(&cx.cast(x, dtype)?)? } else { cx.contiguous_as(x, dtype)? };

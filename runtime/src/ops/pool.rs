@@ -12,8 +12,13 @@ use crate::{Context, Dims, Error, ErrorKind, Ints, Result, Tensor, Value, checke
 impl Family for PoolOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
         let (x, rank): (&Tensor, usize) = (args.get(0)?, args.get(1)?);
-        let lay_out =
-            |result| if x.rank() == rank + 2 { cx.laid_out_like(result, &[x]) } else { cx.contiguous(&result) };
+        // Which of PyTorch's kernels keep channels last. A signal is pooled as an image of one row.
+        let lay_out = |result: Tensor| match (rank, self) {
+            _ if x.rank() != rank + 2 => cx.contiguous(&result),
+            (2, _) | (3, PoolOp::Max | PoolOp::MaxWithIndices) => cx.laid_out_like(result, &[x]),
+            (1, _) if self != PoolOp::Max => cx.laid_out_like(result.unsqueeze(2)?, &[&x.unsqueeze(2)?])?.select(2, 0),
+            _ => cx.contiguous(&result),
+        };
         match pool(cx, self, args)? {
             (values, None) => Ok(lay_out(values)?.into()),
             (values, Some(indices)) => Ok((lay_out(values)?, lay_out(indices)?).into()),
@@ -33,6 +38,8 @@ pub(crate) fn pool(cx: &Context, op: PoolOp, args: Args) -> Result<(Tensor, Opti
     let (x, rank): (&Tensor, usize) = (args.get(0)?, args.get(1)?);
     let fits = (1..=3).contains(&rank) && (rank + 1..=rank + 2).contains(&x.rank());
     ensure!(fits, "pooling over {rank} dimensions needs one or two more than that, unlike {x:?}");
+    let is_adaptive = matches!(op, PoolOp::AdaptiveAverage);
+    ensure!(is_adaptive || x.sizes()[x.rank() - rank - 1] > 0, "{x:?} has no channels to pool");
     if x.rank() == rank + 1 {
         let batched = Value::from(x.unsqueeze(0)?);
         let values: Vec<_> = std::iter::once(&batched).chain(args.values[1..].iter().copied()).collect();

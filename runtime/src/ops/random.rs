@@ -13,7 +13,7 @@ impl Family for RandomOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
         match self {
             RandomOp::Draw => args.call(cx, draw),
-            RandomOp::Seed => args.get::<i64>(0).map(|seed| cx.reseed(seed as u64)).map(Value::from),
+            RandomOp::Seed => args.get::<i64>(0).map(|seed| cx.seeds.seed(seed as u64)).map(Value::from),
         }
     }
 }
@@ -37,7 +37,7 @@ fn draw(cx: &Context, like: &Tensor, name: &str, first: &Value, second: &Value) 
         let (low, high) =
             (first.get::<i64>()?, second.get::<Option<i64>>()?.map_or(largest, |to| to.saturating_sub(1)));
         ensure!(low <= high && (high <= largest || dtype.is_float()), "{low} to {high} is no range of {dtype} numbers");
-        cx.backend.draw_integers(cx.next_seed(), like.sizes(), low..=high)?
+        cx.backend.draw_integers(cx.seeds.next(), like.sizes(), low..=high)?
     } else {
         real_numbers(cx, like, name, [first, second])?
     };
@@ -69,6 +69,6 @@ fn real_numbers(cx: &Context, like: &Tensor, name: &str, parameters: [&Value; 2]
     if dtype.is_complex() && name == "normal" {
         second = cx.mul(&second, FRAC_1_SQRT_2)?;
     }
-    let part = || cx.backend.draw(cx.next_seed(), distribution, [&first, &second.expand(like.sizes())?]);
+    let part = || cx.backend.draw(cx.seeds.next(), distribution, [&first, &second.expand(like.sizes())?]);
     if dtype.is_complex() { cx.stack(&[part()?, part()?], -1)?.as_complex() } else { part() }
 }

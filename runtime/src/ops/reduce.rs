@@ -1,5 +1,7 @@
 //! Reductions and scans.
 
+use std::ops::RangeInclusive;
+
 use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, ReduceOp};
 
@@ -45,8 +47,8 @@ impl Family for ReduceOp {
                     "a variance needs a floating-point or complex tensor, not {}",
                     x.dtype()
                 );
-                let mut result =
-                    variance(cx, &widened(cx, x)?, &dims()?, keep()?, args.get::<Option<f64>>(3)?.unwrap_or(1.0))?;
+                let correction = args.get::<Option<f64>>(3)?.unwrap_or(1.0);
+                let mut result = variance_in_range(cx, &widened(cx, x)?, &dims()?, keep()?, correction)?;
                 if self == ReduceOp::StandardDeviation {
                     result = cx.unary(ElementwiseOp::Sqrt, &result)?;
                 }
@@ -54,6 +56,7 @@ impl Family for ReduceOp {
             }
             ReduceOp::VectorNorm => {
                 let order = args.get::<Option<f64>>(4)?.unwrap_or(2.0);
+
                 cx.vector_norm(&converted(cx, x, args.get(3)?)?, order, &dims()?, keep()?)
             }
             ReduceOp::LogSumExp => log_sum_exp(cx, x, &dims()?, keep()?),
@@ -111,6 +114,7 @@ impl Context<'_> {
 
     pub(crate) fn vector_norm(&self, x: &Tensor, order: f64, dims: &[usize], keep: bool) -> Result<Tensor> {
         ensure!(!x.dtype().is_integral(), "a norm needs a floating-point or complex tensor, not {}", x.dtype());
+
         let wide = widened(self, x)?;
         let magnitudes = || self.unary(ElementwiseOp::Abs, &wide);
         let norm = match order {
@@ -177,6 +181,15 @@ fn require_elements(x: &Tensor, dims: &[usize]) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn check_norm(x: &Tensor, order: f64, dims: &[usize]) -> Result<()> {
+    let has_identity = order >= 0.0 && order.is_finite();
+    ensure!(
+        has_identity || dims.iter().all(|&dim| x.sizes()[dim] > 0),
+        "an empty dimension has no norm of order {order}"
+    );
+    Ok(())
+}
+
 fn kernel_type(dtype: DType) -> DType {
     match dtype {
         DType::F16 | DType::BF16 => DType::F32,
@@ -231,6 +244,18 @@ fn sum_of_squares(cx: &Context, x: &Tensor, dims: &[usize], keep: bool) -> Resul
     }
     let with_parts: Dims = dims.iter().copied().chain([x.rank()]).collect();
     cx.backend.reduce(Reduction::SumOfSquares, &x.as_real()?, &with_parts, &reduced_sizes(x, dims, keep))
+}
+
+/// In double precision where the squares leave the range of float32. A GPU would have to wait to find out.
+fn variance_in_range(cx: &Context, x: &Tensor, dims: &[usize], keep: bool, correction: f64) -> Result<Tensor> {
+    const SAFE: RangeInclusive<f32> = 1e-30..=1e30;
+    if x.dtype().real() == DType::F32 && x.is_on_host() {
+        let quick = variance(cx, x, dims, keep, correction)?;
+        if quick.elements::<f32>()?.iter().all(|variance| SAFE.contains(variance)) {
+            return Ok(quick);
+        }
+    }
+    variance(cx, &cx.cast(x, x.dtype().promote(DType::F64))?, dims, keep, correction)
 }
 
 fn variance(cx: &Context, x: &Tensor, dims: &[usize], keep: bool, correction: f64) -> Result<Tensor> {

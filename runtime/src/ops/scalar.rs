@@ -1,6 +1,8 @@
 //! Arithmetic on plain numbers, as TorchScript does it.
 
 use std::cmp::Ordering;
+use std::fmt::Display;
+use std::str::FromStr;
 
 use num_complex::Complex64;
 use unjit_graph::ops::ScalarOp;
@@ -10,7 +12,7 @@ use super::{Args, Fact, Family, Input};
 use crate::{Bool, Context, Error, ErrorKind, Result, Scalar, Value};
 
 impl Family for ScalarOp {
-    fn run(self, _: &Context, args: Args) -> Result<Value> {
+    fn run(self, cx: &Context, args: Args) -> Result<Value> {
         let value = |index| args.get::<&Value>(index);
         Ok(match self {
             ScalarOp::Equal => value(0)?.equals(value(1)?)?.into(),
@@ -32,15 +34,11 @@ impl Family for ScalarOp {
             ScalarOp::Math => super::math::apply(args.get(0)?, args.get(1)?, args.get(2)?)?,
             ScalarOp::ToBool => (number(value(0)?)?.to::<Bool>().0 != 0).into(),
             ScalarOp::ToInt => match value(0)? {
-                Value::Str(text) => {
-                    text.trim_start().parse::<i64>().map_err(|_| invalid!("{text:?} is not an int"))?.into()
-                }
+                Value::Str(_) => parse::<i64>(args.get(0)?, "an int")?.into(),
                 other => to_int(number(other)?)?.into(),
             },
             ScalarOp::ToFloat => match value(0)? {
-                Value::Str(text) => {
-                    text.trim_start().parse::<f64>().map_err(|_| invalid!("{text:?} is not a float"))?.into()
-                }
+                Value::Str(_) => parse::<f64>(args.get(0)?, "a float")?.into(),
                 other => number(other)?.to::<f64>().into(),
             },
             ScalarOp::ToComplex => {
@@ -54,6 +52,14 @@ impl Family for ScalarOp {
                 let class =
                     class.map(|class| format!("{}: ", class.trim_start_matches("builtins."))).unwrap_or_default();
                 return Err(Error::new(ErrorKind::Raised, format_args!("{class}{message}")));
+            }
+            ScalarOp::Enter => {
+                cx.open_blocks.borrow_mut().push(args.get(0)?);
+                Value::None
+            }
+            ScalarOp::Leave => {
+                cx.open_blocks.borrow_mut().pop();
+                Value::None
             }
             ScalarOp::Print => {
                 use std::io::Write;
@@ -72,10 +78,14 @@ impl Family for ScalarOp {
                 Fact::Int
             }
             ScalarOp::ToInt => Fact::Int,
-            ScalarOp::Raise | ScalarOp::Print => Fact::Unknown,
+            ScalarOp::Raise | ScalarOp::Print | ScalarOp::Enter | ScalarOp::Leave => Fact::Unknown,
             _ => Fact::Something,
         }
     }
+}
+
+fn parse<T: FromStr<Err: Display>>(text: &str, kind: &str) -> Result<T> {
+    text.trim_start().parse().map_err(|error| invalid!("{text:?} is not {kind}: {error}"))
 }
 
 fn number(value: &Value) -> Result<Scalar> {

@@ -1,20 +1,28 @@
 //! Sorting, searching, and the distinct elements.
 
 use unjit_graph::DType;
+use unjit_graph::ops::arguments::sort;
 use unjit_graph::ops::{ElementwiseOp, ReduceOp, SortOp};
 
 use super::tensor::result_type;
 use super::{Args, Family};
 use crate::backend::Combine;
-use crate::{Context, Result, Tensor, Value, wrap_dim};
+use crate::{Context, MemoryFormat, Result, Tensor, Value, wrap_dim};
 
 impl Family for SortOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
         match self {
             SortOp::Sort => {
-                let (x, dim) = (args.get(0)?, args.get(1)?);
-                let indices = cx.argsort(x, dim, args.get(2)?, args.get(3)?)?;
-                Ok((cx.gather(x, dim, &indices)?, indices).into())
+                let sort::Sort { x, dim, descending, count } = args.named();
+                let (x, dim, count): (&Tensor, _, Option<_>) = (x.get()?, dim.get()?, count.get()?);
+                let indices = cx.argsort(x, dim, descending.get()?, count)?;
+                let results = [cx.gather(x, dim, &indices)?, indices];
+                if count.is_some() || x.is_contiguous() {
+                    return Ok(Value::tuple(results));
+                }
+                let strides = MemoryFormat::Preserve.strides_like(x.sizes(), x.strides())?;
+                let [values, indices] = results.map(|result| cx.copy_as(&result, result.dtype(), strides.clone()));
+                Ok((values?, indices?).into())
             }
             SortOp::Search => args.call(cx, search),
             SortOp::Unique => args.call(cx, unique),
@@ -62,6 +70,7 @@ fn unique(cx: &Context, x: &Tensor, dim: Option<i64>, consecutive: bool) -> Resu
         None => (cx.reshape(x, &[x.numel()])?, 0),
     };
     let count = whole.size(along)?;
+    ensure!(count == 0 || whole.numel() > 0, "the slices of {x:?} along dimension {along} are empty");
     let rows = cx.reshape(&whole.move_dims(&[along], &[0])?, &[count, whole.numel() / count.max(1)])?;
     // Stable sorts from the last column to the first give the lexicographic order.
     let mut order = Tensor::from_fn(count, |at| at as i64)?;

@@ -33,6 +33,7 @@ fn covariance(
     ensure!(x.rank() <= 2 && x.dtype() != DType::Bool, "a covariance needs numbers in at most 2 dimensions, not {x:?}");
     let x = if x.rank() < 2 { cx.reshape(x, &[1, x.numel()])? } else { x.clone() };
     let count = x.sizes()[1];
+    ensure!(frequencies.is_none_or(|given| given.dtype().is_integral()), "`fweights` must be integers");
     let mut counted = cx.full(&[count], 1i64, DType::I64)?;
     for given in frequencies.into_iter().chain(weights) {
         ensure!(
@@ -138,5 +139,7 @@ fn pair_distances(cx: &Context, x: &Tensor, order: f64) -> Result<Tensor> {
 
 fn slice_norms(cx: &Context, x: &Tensor, order: f64, dim: i64) -> Result<Tensor> {
     let kept = x.dim(dim)?;
-    cx.vector_norm(x, order, &(0..x.rank()).filter(|&dim| dim != kept).collect::<Dims>(), true)
+    let dims: Dims = (0..x.rank()).filter(|&dim| dim != kept).collect();
+    super::reduce::check_norm(x, order, &dims)?;
+    cx.vector_norm(x, order, &dims, true)
 }

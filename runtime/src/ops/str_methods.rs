@@ -2,97 +2,97 @@
 
 use std::sync::Arc;
 
-use super::container::{check_length, text_of};
+use bstr::ByteSlice;
+
+use super::container::check_text_length;
 use crate::{FromValue, Result, Value};
 
-fn is_space(letter: char) -> bool {
-    letter.is_ascii_whitespace() || letter == '\x0b'
+const NOTHING: &[u8] = b"";
+
+fn is_space(letter: &u8) -> bool {
+    letter.is_ascii_whitespace() || *letter == b'\x0b'
 }
 
 fn argument<'a, T: FromValue<'a>>(arguments: &'a [Value], index: usize) -> Result<T> {
     arguments.get(index).unwrap_or(&Value::None).get()
 }
 
-pub(super) fn apply(name: &str, text: &str, arguments: &[Value]) -> Result<Value> {
-    let all = |test: fn(char) -> bool| Value::Bool(!text.is_empty() && text.chars().all(test));
-    let has = |test: fn(&char) -> bool| text.chars().any(|letter| test(&letter));
-    let other = || argument::<&str>(arguments, 0);
+pub(super) fn apply(name: &str, text: &[u8], arguments: &[Value]) -> Result<Value> {
+    let all = |test: fn(&u8) -> bool| Value::Bool(!text.is_empty() && text.iter().all(test));
+    let has = |test: fn(&u8) -> bool| text.iter().any(test);
+    let other = || argument::<&[u8]>(arguments, 0);
     Ok(match name {
-        "upper" => text.to_ascii_uppercase().into(),
-        "lower" => text.to_ascii_lowercase().into(),
-        "swapcase" => recase(text, |_, letter| letter.is_ascii_lowercase()).into(),
-        "capitalize" => recase(text, |before, _| before.is_none()).into(),
-        "title" => title(text).into(),
-        "isupper" => (has(char::is_ascii_uppercase) && !has(char::is_ascii_lowercase)).into(),
-        "islower" => (has(char::is_ascii_lowercase) && !has(char::is_ascii_uppercase)).into(),
-        "istitle" => (has(char::is_ascii_alphabetic) && title(text) == text).into(),
-        "isdigit" | "isdecimal" | "isnumeric" => all(|letter| letter.is_ascii_digit()),
-        "isalpha" => all(|letter| letter.is_ascii_alphabetic()),
-        "isalnum" => all(|letter| letter.is_ascii_alphanumeric()),
+        "upper" => text.to_ascii_uppercase()[..].into(),
+        "lower" => text.to_ascii_lowercase()[..].into(),
+        "swapcase" => recase(text, |_, letter| letter.is_ascii_lowercase())[..].into(),
+        "capitalize" => recase(text, |before, _| before.is_none())[..].into(),
+        "title" => title(text)[..].into(),
+        "isupper" => (has(u8::is_ascii_uppercase) && !has(u8::is_ascii_lowercase)).into(),
+        "islower" => (has(u8::is_ascii_lowercase) && !has(u8::is_ascii_uppercase)).into(),
+        "istitle" => (has(u8::is_ascii_alphabetic) && title(text) == text).into(),
+        "isdigit" | "isdecimal" | "isnumeric" => all(u8::is_ascii_digit),
+        "isalpha" => all(u8::is_ascii_alphabetic),
+        "isalnum" => all(u8::is_ascii_alphanumeric),
         "isspace" => all(is_space),
-        "isprintable" => text.chars().all(|letter| letter.is_ascii_graphic() || letter == ' ').into(),
+        "isprintable" => text.iter().all(|letter| (b' '..=b'~').contains(letter)).into(),
         "strip" | "lstrip" | "rstrip" => {
-            let (letters, mut text) = (other()?, text);
-            if name != "rstrip" {
-                text = text.trim_start_matches(|letter| letters.contains(letter));
-            }
-            if name != "lstrip" {
-                text = text.trim_end_matches(|letter| letters.contains(letter));
-            }
-            text.into()
+            let start = if name == "rstrip" { 0 } else { text.find_not_byteset(other()?).unwrap_or(text.len()) };
+            let end =
+                if name == "lstrip" { text.len() } else { text.rfind_not_byteset(other()?).map_or(0, |last| last + 1) };
+            text[start..end.max(start)].into()
         }
         "startswith" | "endswith" | "find" | "rfind" | "index" | "rindex" | "count" => {
-            search(name, text.as_bytes(), other()?.as_bytes(), argument(arguments, 1)?, argument(arguments, 2)?)?
+            search(name, text, other()?, argument(arguments, 1)?, argument(arguments, 2)?)?
         }
         "replace" => {
-            let (new, most): (&str, i64) = (argument(arguments, 1)?, argument(arguments, 2)?);
-            let count = text.matches(other()?).take(most as usize).count();
-            check_length(count.saturating_mul(new.len()))?;
-            text.replacen(other()?, new, count).into()
+            let (new, most): (&[u8], i64) = (argument(arguments, 1)?, argument(arguments, 2)?);
+            let count = text.find_iter(other()?).take(most as usize).count();
+            check_text_length(count.saturating_mul(new.len()))?;
+            text.replacen(other()?, new, count)[..].into()
         }
         "split" | "rsplit" => split(name == "rsplit", text, argument(arguments, 0)?, argument(arguments, 1)?)?,
-        "splitlines" if argument(arguments, 0)? => Value::list(text.split_inclusive('\n')),
-        "splitlines" => Value::list(text.lines()),
+        "splitlines" if argument(arguments, 0)? => Value::list(text.lines_with_terminator()),
+        "splitlines" => Value::list(ByteSlice::lines(text)),
         "partition" => text
-            .split_once(other()?)
-            .map_or((text, "", ""), |(a, b)| (a, &text[a.len()..text.len() - b.len()], b))
+            .split_once_str(other()?)
+            .map_or((text, NOTHING, NOTHING), |(a, b)| (a, &text[a.len()..text.len() - b.len()], b))
             .into(),
         "rpartition" => text
-            .rsplit_once(other()?)
-            .map_or(("", "", text), |(a, b)| (a, &text[a.len()..text.len() - b.len()], b))
+            .rsplit_once_str(other()?)
+            .map_or((NOTHING, NOTHING, text), |(a, b)| (a, &text[a.len()..text.len() - b.len()], b))
             .into(),
         "join" => {
-            let parts: Vec<Arc<str>> = argument(arguments, 0)?;
-            check_length(parts.iter().map(|part| part.len() + text.len()).sum())?;
-            parts.join(text).into()
+            let parts: Vec<Arc<[u8]>> = argument(arguments, 0)?;
+            check_text_length(parts.iter().map(|part| part.len() + text.len()).sum())?;
+            bstr::join(text, parts)[..].into()
         }
         "center" | "ljust" | "rjust" | "zfill" => {
             let width = argument::<i64>(arguments, 0)?.max(0) as usize;
             let fill = if name == "zfill" { "0" } else { argument(arguments, 1)? };
             ensure!(fill.len() == 1, "the fill must be one character, not {fill:?}");
-            check_length(width)?;
+            check_text_length(width)?;
             let missing = width.saturating_sub(text.len());
             let left = match name {
                 "ljust" => 0,
                 "center" => missing / 2 + (missing & width & 1),
                 _ => missing,
             };
-            text_of([fill.repeat(left), text.to_owned(), fill.repeat(missing - left)].concat().into_bytes())?
+            [fill.repeat(left).as_bytes(), text, fill.repeat(missing - left).as_bytes()].concat()[..].into()
         }
         _ => unsupported!("str.{name}"),
     })
 }
 
 /// Makes each letter upper case where `upper(the letter before it, the letter)` says so, and lower case elsewhere.
-fn recase(text: &str, upper: impl Fn(Option<char>, char) -> bool) -> String {
-    let before = std::iter::once(None).chain(text.chars().map(Some));
-    let change = |(before, letter): (_, char)| {
+fn recase(text: &[u8], upper: impl Fn(Option<u8>, u8) -> bool) -> Vec<u8> {
+    let before = std::iter::once(None).chain(text.bytes().map(Some));
+    let change = |(before, letter): (_, u8)| {
         if upper(before, letter) { letter.to_ascii_uppercase() } else { letter.to_ascii_lowercase() }
     };
-    before.zip(text.chars()).map(change).collect()
+    before.zip(text.bytes()).map(change).collect()
 }
 
-fn title(text: &str) -> String {
+fn title(text: &[u8]) -> Vec<u8> {
     recase(text, |before, _| !before.is_some_and(|before| before.is_ascii_alphabetic()))
 }
 
@@ -118,14 +118,14 @@ fn search(name: &str, text: &[u8], wanted: &[u8], start: i64, end: i64) -> Resul
     Ok(found.map_or(Value::Int(-1), |at| (start + at).into()))
 }
 
-fn split(from_right: bool, text: &str, separator: Option<&str>, most: i64) -> Result<Value> {
+fn split(from_right: bool, text: &[u8], separator: Option<&[u8]>, most: i64) -> Result<Value> {
     let pieces = usize::try_from(most).map_or(usize::MAX, |most| most + 1);
     Ok(match separator {
-        Some("") => bail!("ValueError: empty separator"),
+        Some([]) => bail!("ValueError: empty separator"),
         Some(separator) if from_right => {
-            Value::list(text.rsplitn(pieces, separator).collect::<Vec<_>>().into_iter().rev())
+            Value::list(text.rsplitn_str(pieces, separator).collect::<Vec<_>>().into_iter().rev())
         }
-        Some(separator) => Value::list(text.splitn(pieces, separator)),
+        Some(separator) => Value::list(text.splitn_str(pieces, separator)),
         // TorchScript ignores the limit when it splits at white space.
         None => Value::list(text.split(is_space).filter(|piece| !piece.is_empty())),
     })

@@ -50,6 +50,8 @@ impl Family for TensorOp {
     fn layout(self) -> Layout {
         match self {
             TensorOp::Strides | TensorOp::StorageOffset | TensorOp::IsContiguous => Layout::Reveals,
+            // A target of other sizes is resized over its own memory.
+            TensorOp::WriteOut => Layout::Reveals,
             TensorOp::Sizes => Layout::Own,
             _ => Layout::Inherits,
         }
@@ -122,12 +124,12 @@ fn to_list(cx: &Context, x: &Tensor, rank: usize) -> Result<Value> {
     ensure!(x.rank() == rank, "the list is annotated with {rank} dimensions, and the tensor has {}", x.rank());
     ensure!(!x.dtype().is_quantized(), "a quantized tensor has no list of numbers; dequantize it first");
     let items: usize = x.sizes().iter().take_while(|&&size| size > 0).product();
-    super::container::check_length(items)?;
+    super::container::check_list_length(items)?;
     let x = cx.contiguous(x)?;
-    let numbers: Vec<Scalar> =
-        with_element!(x.dtype(), T => x.elements::<T>()?.iter().map(|e| e.to_scalar()).collect());
-    let mut numbers = numbers.into_iter();
-    Ok(nest(x.sizes(), &mut || numbers.next().into()))
+    with_element!(x.dtype(), T => {
+        let mut elements = x.elements::<T>()?.iter();
+        Ok(nest(x.sizes(), &mut || elements.next().map(|element| element.to_scalar()).into()))
+    })
 }
 
 fn from_data(_: &Context, data: &Value, dtype: Option<DType>) -> Result<Tensor> {
@@ -149,7 +151,7 @@ fn from_data(_: &Context, data: &Value, dtype: Option<DType>) -> Result<Tensor> 
         sizes.push(size);
         first = inner.filter(|_| sizes.len() <= MAX_RANK);
     }
-    super::container::check_length(crate::checked_numel(&sizes)?)?;
+    super::container::check_list_length(crate::checked_numel(&sizes)?)?;
     let mut numbers = Vec::new();
     gather(data, &sizes, &mut numbers)?;
     let dtype = dtype.or_else(|| numbers.iter().map(|number| number.default_dtype()).reduce(DType::promote));

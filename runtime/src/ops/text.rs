@@ -1,27 +1,27 @@
 //! Making strings from other values.
 
-use std::fmt::Write;
-
+use bstr::ByteSlice;
 use unjit_graph::ops::TextOp;
 
-use super::container::check_length;
+use super::container::check_text_length;
 use super::{Args, Fact, Family, Input};
-use crate::{Context, Result, Value};
+use crate::{Context, Result, Value, scientific};
 
 impl Family for TextOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
         match self {
-            TextOp::ToStr => Ok(args.get::<&Value>(0)?.to_string().into()),
+            TextOp::ToStr => Ok(args.get::<&Value>(0)?.text()[..].into()),
             TextOp::Format => args.call(cx, format),
             TextOp::PercentFormat => args.call(cx, percent_format),
             TextOp::Method => super::str_methods::apply(args.get(0)?, args.get(1)?, &args.get::<Vec<Value>>(2)?),
-            TextOp::Ord => match args.get::<&str>(0)?.as_bytes() {
+            TextOp::Ord => match args.get::<&[u8]>(0)? {
                 [byte] => Ok(i64::from(*byte).into()),
                 bytes => bail!("ord takes a string of length 1, not {}", bytes.len()),
             },
             TextOp::Chr => match args.get::<i64>(0)? {
-                code @ 0..128 => Ok(char::from(code as u8).to_string().into()),
-                code => unsupported!("chr({code}), which is outside ASCII"),
+                // TorchScript keeps only the lowest byte.
+                code @ 0..=0x10_FFFF => Ok([code as u8][..].into()),
+                code => bail!("there is no character {code}"),
             },
             TextOp::InBase => {
                 let number: i64 = args.get(0)?;
@@ -40,44 +40,46 @@ impl Family for TextOp {
     }
 }
 
-fn format(_: &Context, template: &str, arguments: Vec<Value>) -> Result<String> {
-    let mut parts = template.split("{}");
+fn format(_: &Context, template: &[u8], arguments: Vec<Value>) -> Result<Value> {
+    let mut parts = template.split_str("{}");
     let (mut text, mut arguments) = (parts.next().unwrap_or_default().to_owned(), arguments.iter());
     for part in parts {
-        let argument = arguments.next().ok_or_else(|| invalid!("too few arguments for the format {template:?}"))?;
-        let _ = write!(text, "{argument}{part}");
-        check_length(text.len())?;
+        text.extend(arguments.next().ok_or_else(|| too_few(template))?.text());
+        text.extend(part);
+        check_text_length(text.len())?;
     }
-    Ok(text)
+    Ok(text[..].into())
 }
 
-fn percent_format(_: &Context, template: &str, arguments: Vec<Value>) -> Result<String> {
-    let arguments = if let [Value::Tuple(items)] = &arguments[..] { &items[..] } else { &arguments };
-    let (mut text, mut arguments, mut letters) = (String::new(), arguments.iter(), template.chars());
+fn too_few(template: &[u8]) -> crate::Error {
+    invalid!("too few arguments for the format {:?}", template.as_bstr())
+}
+
+fn percent_format(_: &Context, template: &[u8], arguments: Vec<Value>) -> Result<Value> {
+    let arguments = match &arguments[..] {
+        [only @ Value::Tuple(items)] if only.as_enum_member().is_none() => &items[..],
+        all => all,
+    };
+    let (mut text, mut arguments, mut letters) = (Vec::new(), arguments.iter(), template.iter().copied());
     while let Some(letter) = letters.next() {
-        let field = if letter == '%' { letters.next().ok_or_else(|| invalid!("{template:?} ends in %"))? } else { '%' };
-        if field == '%' {
+        let unfinished = || invalid!("{:?} ends in %", template.as_bstr());
+        let field = if letter == b'%' { letters.next().ok_or_else(unfinished)? } else { b'%' };
+        if field == b'%' {
             text.push(letter);
             continue;
         }
-        let argument = arguments.next().ok_or_else(|| invalid!("too few arguments for the format {template:?}"))?;
-        text += &match (field, argument) {
-            ('s', _) | ('c', Value::Str(_)) => argument.to_string(),
-            ('c', Value::Int(code @ 0..128)) => char::from(*code as u8).to_string(),
-            ('d' | 'i', _) => super::scalar::to_int(argument.get()?)?.to_string(),
+        let argument = arguments.next().ok_or_else(|| too_few(template))?;
+        text.extend(match (field, argument) {
+            (b's', _) | (b'c', Value::Str(_)) => argument.text(),
+            (b'c', Value::Int(code)) => vec![*code as u8],
+            (b'd' | b'i', _) => super::scalar::to_int(argument.get()?)?.to_string().into(),
             // TorchScript prints through a float32 here.
-            ('f' | 'F', _) => format!("{:.6}", argument.get::<f64>()? as f32).to_lowercase(),
-            ('e' | 'E', _) => {
-                let plain = format!("{:.6e}", argument.get::<f64>()?);
-                match plain.split_once('e') {
-                    Some((mantissa, power)) => format!("{mantissa}{field}{:+03}", power.parse::<i32>().unwrap_or(0)),
-                    None => plain.to_lowercase(),
-                }
-            }
-            _ => bail!("%{field} does not format {}", argument.type_name()),
-        };
-        check_length(text.len())?;
+            (b'f' | b'F', _) => format!("{:.6}", argument.get::<f64>()? as f32).to_lowercase().into(),
+            (b'e' | b'E', _) => scientific(argument.get()?, 6).as_bytes().replace("e", [field]),
+            _ => bail!("%{} does not format {}", char::from(field), argument.type_name()),
+        });
+        check_text_length(text.len())?;
     }
-    ensure!(arguments.next().is_none(), "too many arguments for the format {template:?}");
-    Ok(text)
+    ensure!(arguments.next().is_none(), "too many arguments for the format {:?}", template.as_bstr());
+    Ok(text[..].into())
 }

@@ -3,11 +3,16 @@
 use unjit_graph::DType;
 use unjit_graph::ops::ViewOp;
 
+use super::einsum::einsum;
 use super::{Args, Fact, Family, Input, Layout};
-use crate::{Context, Dims, Ints, MemoryFormat, Result, Tensor, Value, checked_numel, to_sizes, wrap_dim, wrap_dims};
+use crate::{
+    Context, Dims, Ints, MemoryFormat, Result, Tensor, Value, check_room, checked_numel, to_sizes, wrap_dim, wrap_dims,
+};
 
 /// A split past this many pieces is refused, since their headers alone would take gigabytes.
 const MOST_PIECES: usize = 1 << 24;
+/// What a header and its place in a list take.
+const BYTES_PER_PIECE: usize = 224;
 
 impl Family for ViewOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
@@ -36,9 +41,17 @@ impl Family for ViewOp {
             ViewOp::AsReal => x.as_real(),
             ViewOp::AsComplex => x.as_complex(),
             ViewOp::Alias => x.alias(),
+            ViewOp::Relabel => einsum(cx, args.get(1)?, vec![x.clone()]),
+            ViewOp::Conjugate if x.dtype().is_complex() => x.conjugate(),
+            ViewOp::Conjugate => Ok(x.clone()),
             ViewOp::Contiguous => match args.get(1)? {
                 format if is_in_format(x, format) => Ok(x.clone()),
                 MemoryFormat::Preserve => bail!("contiguous needs a memory format other than preserve_format"),
+                format => cx.copy(x, format),
+            },
+            ViewOp::ToFormat => match args.get(1)? {
+                MemoryFormat::Preserve => Ok(x.clone()),
+                format if (format != MemoryFormat::Contiguous) == x.suggests_channels_last() => Ok(x.clone()),
                 format => cx.copy(x, format),
             },
             ViewOp::To => cx.cast(x, args.get::<Option<DType>>(1)?.unwrap_or(x.dtype())),
@@ -58,10 +71,10 @@ impl Family for ViewOp {
         let (dtype, rank) = (inputs[0].dtype(), inputs[0].rank());
         let rank = match (self, inputs) {
             (To, [_, dtype]) => return Fact::Tensor { dtype: dtype.get(), rank },
-            (Reinterpret | AsReal | AsComplex, _) => return Fact::Tensor { dtype: None, rank: None },
+            (Reinterpret | AsReal | AsComplex | Relabel, _) => return Fact::Tensor { dtype: None, rank: None },
             (Split | Chunk | TensorSplit | Unbind, _) => return Fact::Something,
             (View | Reshape | Expand | Permute | AsStrided, [_, for_each_dim, ..]) => for_each_dim.length(),
-            (Transpose | MoveDims | Slice | Narrow | Alias | Contiguous, _) => rank,
+            (Transpose | MoveDims | Slice | Narrow | Alias | Contiguous | ToFormat | Conjugate, _) => rank,
             (Unsqueeze | Windows, _) => rank.map(|rank| rank + 1),
             (Select | Diagonal, _) => rank.and_then(|rank| rank.checked_sub(1)),
             (Unflatten, [_, _, sizes]) => {
@@ -79,7 +92,9 @@ impl Family for ViewOp {
     fn layout(self) -> Layout {
         match self {
             ViewOp::AsStrided | ViewOp::AsComplex | ViewOp::Reinterpret => Layout::Reveals,
-            ViewOp::View | ViewOp::Reshape | ViewOp::Flatten => Layout::ViewsOrCopies { inherits: true },
+            ViewOp::View | ViewOp::Reshape | ViewOp::Flatten | ViewOp::ToFormat => {
+                Layout::ViewsOrCopies { inherits: true }
+            }
             ViewOp::Contiguous => Layout::ViewsOrCopies { inherits: false },
             _ => Layout::Inherits,
         }
@@ -146,6 +161,7 @@ fn narrow(x: &Tensor, dim: i64, start: i64, length: usize) -> Result<Tensor> {
 
 fn pieces(count: usize, mut piece: impl FnMut(usize) -> Result<Tensor>) -> Result<Value> {
     ensure!(count <= MOST_PIECES, "a tensor splits into at most {MOST_PIECES} pieces, not {count}");
+    check_room::<[u8; BYTES_PER_PIECE]>("a list of views", count)?;
     let mut list = Vec::with_capacity(count);
     for index in 0..count {
         list.push(Value::Tensor(piece(index)?));
@@ -184,7 +200,10 @@ fn chunk(_: &Context, x: &Tensor, chunks: usize, dim: i64) -> Result<Value> {
 fn tensor_split(cx: &Context, x: &Tensor, at: &Value, dim: i64) -> Result<Value> {
     let indices: Vec<i64> = match at {
         Value::Tensor(at) if at.rank() == 0 => return tensor_split(cx, x, &at.item()?.into(), dim),
-        Value::Tensor(at) => cx.to_vec(at)?,
+        Value::Tensor(at) => {
+            ensure!(at.rank() == 1, "the places to split at must be a vector, not {at:?}");
+            cx.to_vec(at)?
+        }
         Value::Int(_) => {
             let (count, size): (usize, _) = (at.get()?, x.size(dim)?);
             ensure!(count > 0, "the number of sections must be above zero");
@@ -200,5 +219,5 @@ fn tensor_split(cx: &Context, x: &Tensor, at: &Value, dim: i64) -> Result<Value>
 pub(crate) fn covers_input(op: ViewOp) -> bool {
     use ViewOp::*;
     let regroups = matches!(op, View | Reshape | Flatten | Unflatten | Squeeze | Unsqueeze);
-    regroups || matches!(op, Permute | Transpose | MoveDims | Alias | Contiguous | To)
+    regroups || matches!(op, Permute | Transpose | MoveDims | Alias | Contiguous | ToFormat | To)
 }

@@ -4,7 +4,7 @@
 //! so an answer of "may be written" can be too careful, but "is not written" is always true.
 
 use rustc_hash::FxHashMap;
-use unjit_graph::ops::TensorOp;
+use unjit_graph::ops::{ScalarOp, TensorOp};
 use unjit_graph::{Effect, ValueId};
 
 use crate::ir::{Graph, Node, Op, Persistent};
@@ -18,6 +18,8 @@ pub(crate) struct Usage {
     pub mutated: bool,
     /// It is part of the model, and so outlives the call.
     pub persists: bool,
+    /// `is` tells it from another that may be equal.
+    pub compared: bool,
 }
 
 #[derive(Default)]
@@ -69,11 +71,13 @@ impl Aliases {
         }
         let (a, b) = (self.root(a), self.root(b));
         let (kept, gone) = (a.min(b), a.max(b));
-        let (Usage { written, reshaped, mutated, persists }, usage) = (self.usages[gone], &mut self.usages[kept]);
+        let (Usage { written, reshaped, mutated, persists, compared }, usage) =
+            (self.usages[gone], &mut self.usages[kept]);
         usage.written |= written;
         usage.reshaped |= reshaped;
         usage.mutated |= mutated;
         usage.persists |= persists;
+        usage.compared |= compared;
         self.parents[gone] = kept;
     }
 
@@ -128,6 +132,12 @@ impl Aliases {
             (Op::State(cell), _) => (Persistent::Cell(*cell), &node.outputs[0]),
             (Op::GetField(field), _) => (Persistent::Field(*field), &node.outputs[0]),
             (Op::SetField(field), _) => (Persistent::Field(*field), &node.inputs[1]),
+            (op, _) if op.is(ScalarOp::Is) => {
+                if node.inputs.iter().all(|input| !self.is_plain[at(input)]) {
+                    node.inputs.iter().for_each(|input| self.usage_mut(at(input)).compared = true);
+                }
+                return;
+            }
             (op, _) => {
                 let shared = match op.effect() {
                     Effect::View => &node.inputs[..1],

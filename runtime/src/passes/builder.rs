@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use unjit_graph::ops::{ArrangeOp, ContainerOp, ScalarOp, TensorOp, ViewOp};
+use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{CellId, DType, Effect, Literal, Primitive, SourceId, Type, ValueId};
 
 use super::aliases::Usage;
@@ -82,7 +82,8 @@ impl<'a> Builder<'a> {
             Value::Int(value) => Some(ConstantKey::Plain(Literal::Int(*value))),
             Value::Float(value) => Some(ConstantKey::Plain(Literal::Float(unjit_graph::Float(*value)))),
             Value::Tensor(tensor) => Some(ConstantKey::Identity(tensor.identity())),
-            Value::List(list) => {
+            // Each of the model's own lists has an identity, and each empty one a type, that a program can tell.
+            Value::List(list) if !list.read().is_empty() && self.cells.cell_of(&value).is_none() => {
                 let int = |item: &Value| if let Value::Int(item) = item { Some(*item) } else { None };
                 list.read().iter().map(int).collect::<Option<_>>().map(ConstantKey::Ints)
             }
@@ -148,6 +149,11 @@ impl<'a> Builder<'a> {
 
     /// Adds a node with one result, whose usage is None if aliases have not been worked out yet.
     pub fn single(&mut self, op: Op, inputs: Vec<ValueId>, usage: Option<Usage>) -> ValueId {
+        // If nothing writes to it or keeps it, a copy serves as well, and can be fused.
+        if op.is(ViewOp::Conjugate) && usage.is_some_and(|usage| !usage.written && !usage.persists) {
+            self.changed = true;
+            return self.single(ElementwiseOp::Conj.into(), inputs, usage);
+        }
         if let Some(known) = self.fold(&op, &inputs, usage).or_else(|| self.rewrite(&op, &inputs)) {
             self.changed = true;
             return known;
@@ -249,6 +255,9 @@ impl<'a> Builder<'a> {
                 (fact == Fact::None).into()
             }
             (Primitive::Scalar(ScalarOp::And), _, Some(Value::Bool(false))) => false.into(),
+            (Primitive::Container(ContainerOp::Declare), ..) if fact.length().is_some_and(|length| length > 0) => {
+                return Some(inputs[0]);
+            }
             (Primitive::Scalar(ScalarOp::ToInt), ..) if fact == Fact::Int => return Some(inputs[0]),
             (Primitive::Scalar(ScalarOp::ToInt) | Primitive::Tensor(TensorOp::Item), Known::Wraps(int), _) => {
                 return Some(int);

@@ -9,9 +9,8 @@ use super::{Instruction, Plan, Profile, Step};
 use crate::ir::{Cells, Op, evaluate};
 use crate::{Context, Error, Result, Value};
 
-/// How many rounds of a loop pass between looks at the call's limits, and for how many of them a step counts.
+/// How many rounds of a loop pass between looks at the call's limits.
 const ROUNDS_PER_POLL: u32 = 1024;
-const ROUNDS_PER_STEP: u32 = 64;
 /// A step with no more inputs gathers them on the stack.
 const FEW_INPUTS: usize = 12;
 
@@ -36,7 +35,8 @@ impl Plan {
             match *instruction {
                 Instruction::Run(ref step) | Instruction::Scalar { ref step, .. } => {
                     self.step(cx, cells, step, &mut frame, profile.as_deref_mut())?;
-                    (next, rounds) = (next + 1, rounds.saturating_sub(ROUNDS_PER_STEP));
+                    cx.poll()?;
+                    next += 1;
                 }
                 Instruction::State { cell, to } => {
                     let value = cells.slot(cell).and_then(|slot| state.get(slot));

@@ -1,10 +1,14 @@
-//! Host memory for tensors. Each thread keeps the blocks that it frees, so a steady call faults in no pages.
+//! Host memory for tensors. Freed blocks are kept, so a steady call faults in no pages.
+//!
+//! A call has a pool of them to itself. Between calls the pools are no thread's, so that dropping a model can free them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use bytemuck::{Pod, Zeroable};
+use unjit_kernels::idle::Idle;
+use unjit_kernels::limits::{self, Abandoned, Allowance};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const ALIGNMENT: usize = 64;
 /// Larger blocks go straight back to the system.
@@ -13,15 +17,27 @@ const MOST_KEPT: usize = 256 << 20;
 /// There are four size classes to each doubling, so a block is at most a quarter too large.
 const STEPS: usize = 4;
 
+static IDLE: Idle<Kept> = Idle::new();
+
 thread_local! {
-    static KEPT: RefCell<Kept> = const { RefCell::new(Kept { classes: Vec::new(), bytes: 0 }) };
-    /// How many more bytes the current call may hold.
-    static ALLOWANCE: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// The pool of the call that this thread is in.
+    static KEPT: RefCell<Option<Kept>> = const { RefCell::new(None) };
 }
 
+#[derive(Default)]
 struct Kept {
     classes: Vec<Vec<Vec<u128>>>,
     bytes: usize,
+}
+
+/// Works on the pool of the current call, or outside a call on the one that was used last, if there is any.
+#[inline]
+fn with_pool<R>(work: impl FnOnce(&mut Kept) -> R) -> Option<R> {
+    let choose = |own: &RefCell<Option<Kept>>| match &mut *own.borrow_mut() {
+        Some(own) => Some(work(own)),
+        None => IDLE.with(|pools| pools.last_mut().map(work))?,
+    };
+    KEPT.try_with(choose).ok()?
 }
 
 /// The index and the size of the smallest class that holds `bytes`.
@@ -36,58 +52,50 @@ fn class_of(bytes: usize) -> (usize, usize) {
 pub(super) struct Block {
     words: Vec<u128>,
     start: usize,
-    len: usize,
+    len: Charge,
     class: usize,
 }
 
 impl Block {
     pub fn new(len: usize) -> Result<Block> {
-        let refuse = |why: &str| Error::new(ErrorKind::OutOfMemory, format_args!("a tensor of {len} bytes {why}"));
-        let Some(allowance) = ALLOWANCE.get().checked_sub(len) else {
-            return Err(refuse("passes the call's memory limit; raise it, or use smaller inputs"));
-        };
+        let charge = Charge::new(len)?;
         let (class, size) = if len <= LARGEST_KEPT { class_of(len) } else { (usize::MAX, len) };
         let (class, words) = match Self::reuse(class) {
             Some(found) => found,
             None => {
                 let count = size.div_ceil(size_of::<u128>()) + ALIGNMENT / size_of::<u128>();
                 let words = bytemuck::allocation::try_zeroed_vec(count);
-                (class, words.map_err(|()| refuse("does not fit in memory; use smaller inputs"))?)
+                (class, words.map_err(|()| Error::abandoned("a tensor", Abandoned::NoMemory(len)))?)
             }
         };
-        ALLOWANCE.set(allowance);
-        Ok(Block { start: words.as_ptr().addr().wrapping_neg() % ALIGNMENT, words, len, class })
+
+        Ok(Block { start: words.as_ptr().addr().wrapping_neg() % ALIGNMENT, words, len: charge, class })
     }
 
     fn reuse(class: usize) -> Option<(usize, Vec<u128>)> {
-        let take = |kept: &RefCell<Kept>| {
-            let Kept { classes, bytes } = &mut *kept.borrow_mut();
+        with_pool(|Kept { classes, bytes }| {
             let mut fitting = classes.iter_mut().enumerate().skip(class).take(STEPS + 1);
             let (class, words) = fitting.find_map(|(class, blocks)| Some((class, blocks.pop()?)))?;
             *bytes -= size_of_val(&words[..]);
             Some((class, words))
-        };
-        KEPT.try_with(take).ok()?
+        })?
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[self.start..][..self.len]
+        &bytemuck::cast_slice(&self.words)[self.start..][..self.len.0]
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[self.start..][..self.len]
+        &mut bytemuck::cast_slice_mut(&mut self.words)[self.start..][..self.len.0]
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        ALLOWANCE.set(ALLOWANCE.get().saturating_add(self.len));
         if self.class == usize::MAX {
             return;
         }
-        // A thread that is ending has no pool any more, and the block is freed.
-        let _ = KEPT.try_with(|kept| {
-            let Kept { classes, bytes } = &mut *kept.borrow_mut();
+        with_pool(|Kept { classes, bytes }| {
             if *bytes > MOST_KEPT {
                 (*classes, *bytes) = (Vec::new(), 0);
             }
@@ -98,35 +106,60 @@ impl Drop for Block {
     }
 }
 
-/// Memory on a GPU, counted against the call's limit.
+/// A tensor's bytes, counted against the call's limit.
 pub(super) struct Charge(usize);
 
 impl Charge {
     pub fn new(len: usize) -> Result<Charge> {
-        let why = "passes the call's memory limit; raise it, or use smaller inputs";
-        let refuse = || Error::new(ErrorKind::OutOfMemory, format_args!("a tensor of {len} bytes {why}"));
-        ALLOWANCE.set(ALLOWANCE.get().checked_sub(len).ok_or_else(refuse)?);
-        Ok(Charge(len))
+        limits::charge(len).map(|()| Charge(len)).map_err(|why| Error::abandoned("a tensor", why))
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        ALLOWANCE.set(ALLOWANCE.get().saturating_add(self.0));
+        limits::refund(self.0);
     }
 }
 
-/// Frees the blocks that this thread keeps.
-pub(crate) fn release_kept_memory() {
-    KEPT.set(Kept { classes: Vec::new(), bytes: 0 });
+/// Frees the blocks of the current call's pool.
+pub(crate) fn empty_own_pool() {
+    KEPT.with_borrow_mut(|own| own.as_mut().map(std::mem::take));
 }
 
-/// Runs `work` with a limit on the tensor memory that it may add on this thread.
-pub(crate) fn with_memory_limit<R>(limit: Option<usize>, work: impl FnOnce() -> R) -> R {
-    let outer = ALLOWANCE.replace(limit.unwrap_or(usize::MAX));
-    let result = work();
-    ALLOWANCE.set(outer);
-    result
+/// Frees all the memory that is kept between calls.
+pub(crate) fn release_idle_memory() {
+    IDLE.clear();
+    unjit_kernels::idle::release();
+}
+
+/// Gives this thread a pool for as long as it lives.
+pub(crate) struct OwnPool {
+    /// That of the call that this one runs inside, if any.
+    outer: Option<Kept>,
+}
+
+impl OwnPool {
+    pub fn take() -> OwnPool {
+        OwnPool { outer: KEPT.replace(Some(IDLE.with(Vec::pop).flatten().unwrap_or_default())) }
+    }
+}
+
+impl Drop for OwnPool {
+    fn drop(&mut self) {
+        let own = KEPT.replace(self.outer.take());
+        IDLE.with(|pools| pools.extend(own));
+    }
+}
+
+/// Runs `work` with a limit on the memory that it may add. A kernel in it that gives up makes it fail.
+pub(crate) fn with_memory_limit<R>(limit: Option<usize>, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    limits::catch(|| Allowance::new(limit).apply(work))
+        .map_err(|why| Error::abandoned("a kernel's working memory", why))?
+}
+
+/// Fails unless this many items fit in memory. It is for `what` would abort the process by growing.
+pub(crate) fn check_room<T>(what: &str, count: usize) -> Result<()> {
+    limits::check_room(count.saturating_mul(size_of::<T>())).map_err(|why| Error::abandoned(what, why))
 }
 
 /// Elements that a kernel fills before they become a [`Tensor`](super::Tensor), or uses as scratch.
@@ -174,6 +207,7 @@ impl<T: Pod> std::ops::DerefMut for Buffer<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ErrorKind;
 
     #[test]
     fn classes_grow_with_size_and_hold_it() {
@@ -192,6 +226,8 @@ mod tests {
             assert_eq!(Block::new(600).err().unwrap().kind(), ErrorKind::OutOfMemory);
             drop(first);
             assert_eq!(Block::new(600).unwrap().bytes().as_ptr().addr() % ALIGNMENT, 0);
-        });
+            Ok(())
+        })
+        .unwrap();
     }
 }

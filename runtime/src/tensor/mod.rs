@@ -16,7 +16,7 @@ mod walk;
 use std::sync::Arc;
 
 pub use allocator::Buffer;
-pub(crate) use allocator::{release_kept_memory, with_memory_limit};
+pub(crate) use allocator::{OwnPool, check_room, empty_own_pool, release_idle_memory, with_memory_limit};
 use bytemuck::Pod;
 pub(crate) use element::summed_as;
 pub use element::{Bool, Element};
@@ -39,6 +39,8 @@ struct Header {
     strides: Dims,
     offset: usize,
     quantization: Option<Arc<Quantization>>,
+    /// Whether its elements are the conjugates of those in memory. Only `ops/conjugate.rs` meets such a tensor.
+    is_conjugate: bool,
 }
 
 /// A clone is another name for the same tensor. Every element that its header describes lies inside its storage.
@@ -75,7 +77,7 @@ impl Tensor {
         strides: Dims,
         offset: usize,
     ) -> Result<Tensor> {
-        Tensor::from_header(Header { storage, dtype, sizes, strides, offset, quantization: None })
+        Tensor::from_header(Header { storage, dtype, sizes, strides, offset, quantization: None, is_conjugate: false })
     }
 
     /// A contiguous tensor of the buffer's elements.
@@ -186,6 +188,15 @@ impl Tensor {
         Tensor::from_header(Header { dtype, quantization, ..self.header().clone() })
     }
 
+    pub(crate) fn is_conjugate(&self) -> bool {
+        self.header().is_conjugate
+    }
+
+    /// A view of the conjugates of this complex tensor's elements.
+    pub(crate) fn conjugate(&self) -> Result<Tensor> {
+        Tensor::from_header(Header { is_conjugate: !self.is_conjugate(), ..self.header().clone() })
+    }
+
     fn byte_range(&self) -> std::ops::Range<usize> {
         match span(self.sizes(), self.strides()) {
             Some(span @ 1..) => self.offset() * self.dtype().size()..(self.offset() + span) * self.dtype().size(),
@@ -207,6 +218,10 @@ impl Tensor {
             return Ok(&[]);
         }
         let elements = self.storage().bytes()?.get(range).and_then(|bytes| bytemuck::try_cast_slice(bytes).ok());
+        ensure!(
+            !self.storage().is_meta(),
+            "a tensor of the meta device has no elements; give it real ones before saving"
+        );
         elements.ok_or_else(unreadable)
     }
 

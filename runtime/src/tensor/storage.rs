@@ -18,11 +18,15 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use unjit_driver::Device;
+use unjit_kernels::limits;
 
 use super::Header;
 use super::allocator::Block;
 use super::mirror::{Mirror, Side, note_write_to_loan};
-use crate::Result;
+use crate::{Error, Result};
+
+/// No real storage is this long.
+const META_LEN: usize = usize::MAX >> 8;
 
 pub(super) enum Memory {
     Owned(Block),
@@ -55,6 +59,8 @@ pub(crate) struct Storage {
     len: usize,
     mirror: OnceLock<Box<Mutex<Mirror>>>,
     frozen: AtomicBool,
+    /// Whether a write went to a copy, because the caller's memory was not to be changed.
+    was_diverted: AtomicBool,
 }
 
 // SAFETY: see the module's rules; a lender keeps its memory valid for every thread.
@@ -69,17 +75,39 @@ impl Storage {
             memory: UnsafeCell::new(memory),
             len,
             mirror: OnceLock::new(),
-            frozen: AtomicBool::new(false),
+            frozen: false.into(),
+            was_diverted: false.into(),
         })
     }
 
     fn over_mirror(mirror: Mirror, len: usize) -> Arc<Storage> {
         let mirror = Box::new(Mutex::new(mirror)).into();
-        Arc::new(Storage { memory: UnsafeCell::new(Memory::Absent), len, mirror, frozen: AtomicBool::new(false) })
+        Arc::new(Storage {
+            memory: UnsafeCell::new(Memory::Absent),
+            len,
+            mirror,
+            frozen: false.into(),
+            was_diverted: false.into(),
+        })
     }
 
     pub(super) fn on_device(device: &'static Device, len: usize) -> Result<Arc<Storage>> {
         Ok(Storage::over_mirror(Mirror::new(device, len)?, len))
+    }
+
+    /// The storage of a meta tensor: it has room for any header, and reading it is an error.
+    pub fn without_elements() -> Arc<Storage> {
+        Arc::new(Storage {
+            memory: UnsafeCell::new(Memory::Absent),
+            len: META_LEN,
+            mirror: OnceLock::new(),
+            frozen: false.into(),
+            was_diverted: false.into(),
+        })
+    }
+
+    pub fn is_meta(&self) -> bool {
+        self.len == META_LEN
     }
 
     /// Shares saved bytes if they are aligned for every dtype, and copies them if not.
@@ -192,12 +220,22 @@ impl Storage {
     pub(super) fn modify<R>(&self, change: impl FnOnce(&mut [u8]) -> Result<R>) -> Result<R> {
         self.begin_host_write()?;
         // SAFETY: it is not frozen, so by the module's rules this is the only access, and it is ours or writable.
-        let result = change(unsafe { self.bytes_mut() });
-        self.end_host_write().and(result)
+        let bytes = unsafe { self.bytes_mut() };
+        // A write that stops half way has still changed the bytes.
+        let result = limits::catch(|| change(bytes)).map_err(|why| Error::abandoned("a kernel's working memory", why));
+        self.end_host_write().and(result)?
+    }
+
+    fn begin_write(&self) -> Result<()> {
+        ensure!(!self.is_frozen(), "a constant of the model cannot be written");
+        if self.is_lent() && !self.is_written_on_host() && self.mirror().is_none_or(|mirror| !mirror.writes_through) {
+            self.was_diverted.store(true, Relaxed);
+        }
+        Ok(())
     }
 
     fn begin_host_write(&self) -> Result<()> {
-        ensure!(!self.is_frozen(), "a constant of the model cannot be written");
+        self.begin_write()?;
         let bytes = self.bytes()?;
         if matches!(self.memory(), Memory::Saved(_) | Memory::Lent { writable: false, .. }) {
             self.replace(Memory::Owned(block_of(bytes)?));
@@ -242,7 +280,7 @@ impl Storage {
     }
 
     pub(super) fn device_address_to_write(&self, device: &'static Device) -> Result<u64> {
-        ensure!(!self.is_frozen(), "a constant of the model cannot be written");
+        self.begin_write()?;
         ensure!(!self.is_written_on_host(), "a kernel cannot write to an argument in the host's memory");
         let mut mirror = self.current_mirror(device)?;
         if mirror.writes_through {
@@ -298,6 +336,11 @@ impl Loan {
         // SAFETY: the caller keeps the range valid until the loan is dropped, which waits for the device.
         let memory = unsafe { unjit_driver::Memory::borrowed(device, address, len) };
         Loan(Storage::over_mirror(Mirror::lent(memory, writable), len), Some(device))
+    }
+
+    /// Whether the model wrote to it and, as it is not writable, changed only a copy.
+    pub fn missed_a_write(&self) -> bool {
+        self.0.was_diverted.load(Relaxed)
     }
 }
 

@@ -15,7 +15,15 @@ impl Tensor {
             unsupported!("views of a tensor that is quantized per channel");
         }
         let (storage, quantization) = (storage.clone(), quantization.clone());
-        Tensor::from_header(Header { storage, dtype: *dtype, sizes, strides, offset, quantization })
+        Tensor::from_header(Header {
+            storage,
+            dtype: *dtype,
+            sizes,
+            strides,
+            offset,
+            quantization,
+            is_conjugate: false,
+        })
     }
 
     /// A view made by editing copies of the sizes and the strides; `edit` returns how far the first element moves.

@@ -74,7 +74,9 @@ impl Value {
             (Value::List(a), Value::List(b)) if [a, b].iter().all(|list| list.read().iter().all(Value::is_plain)) => {
                 Value::tuple(&*a.read()).order(&Value::tuple(&*b.read()))
             }
-            (Value::Object(_), Value::Object(_)) => unsupported!("sorting objects by their __lt__ method"),
+            (Value::Object(_), Value::Object(_)) => {
+                unsupported!("sorting tuples that hold objects; sort the objects themselves")
+            }
             _ => match (self.as_scalar(), other.as_scalar()) {
                 (Some(a), Some(b)) if a.category().max(b.category()) < Category::Complex => {
                     Ok(a.to::<f64>().partial_cmp(&b.to()))

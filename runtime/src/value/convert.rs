@@ -43,8 +43,11 @@ macro_rules! from_value {
 from_value! {
     &'a Tensor, "a tensor", { Value::Tensor(tensor) => Ok(tensor) }
     Tensor, "a tensor", { Value::Tensor(tensor) => Ok(tensor.clone()) }
-    &'a str, "a string", { Value::Str(text) => Ok(text) }
-    Arc<str>, "a string", { Value::Str(text) => Ok(text.clone()) }
+    &'a [u8], "a string", { Value::Str(text) => Ok(text) }
+    Arc<[u8]>, "a string", { Value::Str(text) => Ok(text.clone()) }
+    &'a str, "a string", {
+        Value::Str(text) => str::from_utf8(text).map_err(|error| invalid!("a string is cut inside a character: {error}")),
+    }
     bool, "a bool", { Value::Bool(value) => Ok(*value), Value::Int(value) => Ok(*value != 0) }
     i64, "an int", { Value::Int(value) => Ok(*value), Value::Bool(value) => Ok((*value).into()) }
     usize, "an int", {
@@ -134,8 +137,9 @@ into_value! {
     value: f64 => Value::Float(value),
     value: Complex64 => Value::Complex(value),
     dtype: DType => Value::Int(dtype.code()),
-    text: &str => Value::Str(text.into()),
-    text: String => Value::Str(text.into()),
+    text: &[u8] => Value::Str(text.into()),
+    text: &str => text.as_bytes().into(),
+    text: String => text.as_bytes().into(),
     tensor: Tensor => Value::Tensor(tensor),
     tensor: &Tensor => Value::Tensor(tensor.clone()),
     value: &Value => value.clone(),

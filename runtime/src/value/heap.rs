@@ -73,11 +73,11 @@ impl<'a> Maker<'a> {
 
     fn tensor(
         &mut self,
-        StoredTensor { storage, dtype, sizes, strides, offset, quantization }: &StoredTensor,
+        StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta }: &StoredTensor,
     ) -> Result<Tensor> {
         if !self.storages.contains_key(storage) {
             let bytes = self.heap.storages.get(storage.index()).ok_or_else(|| invalid!("{storage} is missing"))?;
-            self.storages.insert(*storage, Storage::saved(bytes)?);
+            self.storages.insert(*storage, if *is_meta { Storage::without_elements() } else { Storage::saved(bytes)? });
         }
         let plain = Tensor::over(
             self.storages[storage].clone(),
@@ -135,7 +135,7 @@ impl<'a> Saver<'a> {
             (Value::Float(value), _) => return Ok(Literal::Float(Float(*value))),
             (Value::Complex(value), _) => return Ok(Literal::Complex(Float(value.re), Float(value.im))),
             (Value::Device, _) => return Ok(Literal::Device),
-            (Value::Str(text), _) => return Ok(Literal::Str(text.to_string())),
+            (Value::Str(_), _) => return value.get::<&str>().map(|text| Literal::Str(text.into())),
             (Value::Tuple(items), _) => return self.all(items, depth).map(Literal::Tuple),
             (Value::Tensor(tensor), _) => Cell::Tensor(self.tensor(tensor)?),
             (Value::List(list), _) => Cell::List(self.all(&list.read(), depth)?),
@@ -154,6 +154,9 @@ impl<'a> Saver<'a> {
     }
 
     fn tensor(&mut self, tensor: &Tensor) -> Result<StoredTensor> {
+        if tensor.is_conjugate() {
+            unsupported!("saving a state that holds a view made by `conj`; store `conj_physical` instead");
+        }
         let storage = match self.storages.entry(Arc::as_ptr(tensor.storage()).addr()) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => *new.insert(self.heap.add_storage(tensor.storage().to_bytes()?)),
@@ -165,6 +168,7 @@ impl<'a> Saver<'a> {
             strides: tensor.strides().to_vec(),
             offset: tensor.offset(),
             quantization: tensor.quantization().map(|quantization| (**quantization).clone()),
+            is_meta: tensor.storage().is_meta(),
         })
     }
 }

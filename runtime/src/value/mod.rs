@@ -5,6 +5,7 @@ mod convert;
 mod format;
 pub(crate) mod heap;
 mod shared;
+mod tensor_text;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ pub use convert::{FromValue, Ints};
 pub use heap::Saved;
 use num_complex::Complex64;
 pub use shared::{Dict, Key, List, Object, Shared};
+pub(crate) use tensor_text::scientific;
 
 use crate::Tensor;
 
@@ -25,7 +27,8 @@ pub enum Value {
     Float(f64),
     Complex(Complex64),
     Device,
-    Str(Arc<str>),
+    /// Bytes, as in TorchScript, which can cut a string inside a character.
+    Str(Arc<[u8]>),
     Tensor(Tensor),
     Tuple(Arc<[Value]>),
     List(List),
@@ -44,6 +47,13 @@ impl Value {
 
     pub fn as_tensor(&self) -> Option<&Tensor> {
         if let Value::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    /// The qualified class, the name and the value of an enum's member.
+    pub fn as_enum_member(&self) -> Option<(&str, &str, &Value)> {
+        let Value::Tuple(items) = self else { return None };
+        let [name, value, mark @ Value::Str(_)] = &items[..] else { return None };
+        Some((mark.get::<&str>().ok()?.strip_prefix(unjit_graph::ENUM_MARK)?, name.get().ok()?, value))
     }
 
     pub fn is_none(&self) -> bool {

@@ -1,20 +1,28 @@
 //! Lists, dicts and objects: references whose contents can change.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
+use hashlink::LinkedHashMap;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use unjit_graph::ClassId;
 
 use crate::{Result, Value};
 
-pub struct Shared<T>(Arc<(RwLock<T>, AtomicBool)>);
+pub struct Shared<T>(Arc<Inner<T>>);
+
+struct Inner<T> {
+    contents: RwLock<T>,
+    is_frozen: AtomicBool,
+    /// Its TorchScript type, where a program needs to know that of an empty container.
+    declared: OnceLock<Arc<[u8]>>,
+}
 
 pub type List = Shared<Vec<Value>>;
-pub type Dict = Shared<IndexMap<Key, Value>>;
+/// In the order of insertion, and any key can be removed in constant time.
+pub type Dict = Shared<LinkedHashMap<Key, Value>>;
 
 #[derive(Clone)]
 pub struct Object {
@@ -30,26 +38,34 @@ impl<T> Clone for Shared<T> {
 
 impl<T> Shared<T> {
     pub fn new(contents: T) -> Self {
-        Shared(Arc::new((RwLock::new(contents), AtomicBool::new(false))))
+        Shared(Arc::new(Inner { contents: RwLock::new(contents), is_frozen: false.into(), declared: OnceLock::new() }))
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, T> {
-        self.0.0.read_recursive()
+        self.0.contents.read_recursive()
     }
 
     /// Fails for a constant of the model, and for a container that is being read.
     pub fn write(&self) -> Result<RwLockWriteGuard<'_, T>> {
         ensure!(!self.is_frozen(), "a constant of the model cannot be changed");
-        self.0.0.try_write().ok_or_else(|| invalid!("a container cannot be changed while it is read"))
+        self.0.contents.try_write().ok_or_else(|| invalid!("a container cannot be changed while it is read"))
+    }
+
+    pub(crate) fn declare(&self, type_name: &Arc<[u8]>) {
+        self.0.declared.get_or_init(|| type_name.clone());
+    }
+
+    pub(crate) fn declared_type(&self) -> Option<&[u8]> {
+        self.0.declared.get().map(|name| &**name)
     }
 
     pub(crate) fn freeze(&self) {
-        self.0.1.store(true, Relaxed);
+        self.0.is_frozen.store(true, Relaxed);
     }
 
     /// Whether this is a constant of a model, as is then all that it holds.
     pub fn is_frozen(&self) -> bool {
-        self.0.1.load(Relaxed)
+        self.0.is_frozen.load(Relaxed)
     }
 
     pub(crate) fn is_unshared(&self) -> bool {
@@ -59,6 +75,18 @@ impl<T> Shared<T> {
     /// A number that is equal for two names of one container, and for no others that are alive.
     pub fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
+    }
+}
+
+impl Dict {
+    /// A key that comes twice keeps its first place and its last item.
+    pub fn of(entries: impl Iterator<Item = Result<(Key, Value)>>) -> Result<Dict> {
+        let mut all = LinkedHashMap::new();
+        for entry in entries {
+            let (key, item) = entry?;
+            all.replace(key, item);
+        }
+        Ok(Dict::new(all))
     }
 }
 

@@ -43,6 +43,7 @@ pub fn model(text: &str) -> (Model, Method, Vec<Value>) {
         Function { name: "forward".into(), parameters, result: Type::Any, graph: Graph { body, value_count } };
     let methods = [("forward".to_owned(), FunctionId(0))].into();
     let program = Program {
+        marks_enums: true,
         functions: vec![forward],
         classes: vec![Class { name: "Test".into(), is_module: true, fields: Vec::new(), methods }],
         root: heap.add(Cell::Object { class: ClassId(0), fields: Vec::new() }),
@@ -141,7 +142,7 @@ impl<'t> Parser<'t> {
         let sizes: Vec<usize> = self.until("]", |parser| parser.next().parse().unwrap());
         let bytes = with_element!(dtype, T => bytemuck::bytes_of(&T::from_i64(2)).repeat(sizes.iter().product()));
         let (storage, strides) = (self.heap.add_storage(bytes), contiguous_strides(&sizes).to_vec());
-        let tensor = StoredTensor { storage, dtype, sizes, strides, offset: 0, quantization: None };
+        let tensor = StoredTensor { storage, dtype, sizes, strides, offset: 0, quantization: None, is_meta: false };
         Literal::Cell(self.heap.add(Cell::Tensor(tensor)))
     }
 }

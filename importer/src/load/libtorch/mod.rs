@@ -56,12 +56,21 @@ impl Session {
     pub fn open(file: File<'_>, options: &LoadOptions) -> Result<Session> {
         let piped = read_if_pipe(file)?;
         let file = piped.as_deref().map_or(file, File::Bytes);
-        let archive = Some(Archive::read(file)?);
-        Ok(Session { archive, ..Session::start(file, options)? })
+        let archive = Archive::read(file)?;
+        let code = || {
+            archive
+                .records()
+                .iter()
+                .filter(|(name, _)| name.ends_with(".py"))
+                .map(|(_, text)| String::from_utf8_lossy(text))
+        };
+        let is_called = |package: &&str| code().any(|text| text.contains(&format!("ops.{package}.")));
+        let packages: Vec<_> = ["torchvision", "torchaudio"].into_iter().filter(is_called).collect();
+        Ok(Session { archive: Some(archive), ..Session::start(file, options, &packages)? })
     }
 
-    /// Opens a file that has passed [`Archive::read`].
-    pub(super) fn start(file: File<'_>, options: &LoadOptions) -> Result<Session> {
+    /// Opens a file that has passed [`Archive::read`]. Of outside operators, only those of `packages` can be run.
+    pub(super) fn start(file: File<'_>, options: &LoadOptions, packages: &[&str]) -> Result<Session> {
         let program = process::find_program(options)?;
         let mut copy = None;
         let path = match file {
@@ -82,7 +91,10 @@ impl Session {
         };
         let outside = catalog::names().filter(|name| name.starts_with("torch")).flat_map(catalog::overloads);
         let schemas = options.custom_schemas.iter().chain(outside.map(|schema| &schema.text));
-        let arguments: Vec<OsString> = std::iter::once(path.into()).chain(schemas.map(OsString::from)).collect();
+        let arguments: Vec<OsString> = std::iter::once(path.into())
+            .chain(packages.iter().map(|name| format!("+{name}").into()))
+            .chain(schemas.map(OsString::from))
+            .collect();
 
         let mut process = Process::start(program, &arguments, options)?;
         let Reply::Opened = process.receive(Some(DEADLINE))? else { return Err(out_of_turn()) };

@@ -10,10 +10,6 @@ use crate::load::error::Result;
 use crate::load::limits::check_nesting;
 use crate::load::pickle::Value;
 
-pub fn enum_member(name: &str, value: &Literal) -> Literal {
-    Literal::Tuple(vec![Literal::Str(name.into()), value.clone()])
-}
-
 impl<'a> Library<'a> {
     /// The constant that a dotted name stands for, if it stands for one.
     pub fn named_constant(&mut self, path: &str) -> Result<Option<(Literal, Type)>> {
@@ -33,7 +29,7 @@ impl<'a> Library<'a> {
         }
         let Some((owner, wanted)) = path.rsplit_once('.') else { return Ok(None) };
         let Some((name, value)) = self.members(owner)?.find(|(name, _)| *name == wanted) else { return Ok(None) };
-        Ok(Some((self.charged(enum_member(name, value))?, Type::Enum(owner.into()))))
+        Ok(Some((self.charged(Literal::enum_member(owner, name, value.clone()))?, Type::Enum(owner.into()))))
     }
 
     pub fn type_of(&self, literal: &Literal, depth: usize) -> Result<Type> {

@@ -49,7 +49,7 @@ pub fn load(archive: &Archive, custom_schemas: &[Schema], budget: &Budget) -> Re
     let mut files = Vec::new();
     for (name, bytes) in archive.records() {
         let Some(path) = name.strip_prefix("code/").and_then(|name| name.strip_suffix(".py")) else { continue };
-        let text = std::str::from_utf8(bytes).map_err(|_| damaged(format!("{name:?} is not text")))?;
+        let text = std::str::from_utf8(bytes).map_err(|error| damaged(format!("{name:?} is not text: {error}")))?;
         files.push((path.replace('/', "."), Code { name, text }, syntax::parse(Code { name, text }, budget)?));
     }
     files.push((upgraders::NAMESPACE.into(), upgraders::CODE, syntax::parse(upgraders::CODE, budget)?));

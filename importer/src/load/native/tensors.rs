@@ -36,7 +36,7 @@ impl<'a> Library<'a> {
             sizes.iter().zip(&strides).map(|(size, stride)| size.saturating_sub(1).saturating_mul(*stride));
         let last = reaches.try_fold(offset, usize::checked_add);
         let length = storage.bytes.len() / storage.dtype.size() * storage.values_per_element;
-        if !sizes.contains(&0) && last.is_none_or(|last| last >= length) {
+        if !storage.is_meta && !sizes.contains(&0) && last.is_none_or(|last| last >= length) {
             return Err(damaged(format!("a tensor reaches outside the storage {:?}", storage.record)));
         }
         Ok(View { storage, offset, sizes, strides, rest })
@@ -44,7 +44,7 @@ impl<'a> Library<'a> {
 
     pub fn tensor(&mut self, tree: Tree, id: Id) -> Result<Literal> {
         let View { storage, offset, sizes, strides, rest } = self.view(tree, id)?;
-        let Storage { mut record, bytes, dtype, values_per_element } = storage;
+        let Storage { mut record, bytes, dtype, values_per_element, is_meta } = storage;
         let quantization = match rest.first() {
             Some(parameters) if dtype.is_quantized() => Some(self.quantization(tree, *parameters)?),
             _ => None,
@@ -66,7 +66,7 @@ impl<'a> Library<'a> {
             (false, false) => self.heap.add_storage(bytes.clone()),
             _ => self.heap.add_storage(with_signs_flipped(bytes, dtype, [is_negative, is_negative != is_conjugate])),
         });
-        self.add_cell(Cell::Tensor(StoredTensor { storage, dtype, sizes, strides, offset, quantization }))
+        self.add_cell(Cell::Tensor(StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta }))
     }
 
     fn quantization(&self, tree: Tree, parameters: Id) -> Result<Quantization> {
@@ -135,6 +135,7 @@ impl<'a> Library<'a> {
             strides,
             offset,
             quantization: None,
+            is_meta: false,
         }))
     }
 }

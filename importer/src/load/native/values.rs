@@ -4,7 +4,6 @@ use unjit_graph::{Cell, Float, Literal};
 
 use super::annotations::BUILTIN_CLASSES;
 use super::library::Library;
-use super::literals::enum_member;
 use crate::load::error::{LoadError, Result, damaged};
 use crate::load::limits::check_nesting;
 use crate::load::pickle::{Id, Pickle, Value};
@@ -115,7 +114,7 @@ impl<'a> Library<'a> {
                 let value = self.value(tree, arguments, depth + 1)?;
                 let member = self.members(name)?.find(|(_, known)| **known == value);
                 let (member, _) = member.ok_or_else(|| damaged(format!("a value is no member of {name:?}")))?;
-                self.charged(enum_member(member, &value))
+                self.charged(Literal::enum_member(name, member, value.clone()))
             }
             name => Err(LoadError::Unsupported(format!("a call of {name:?}"))),
         }

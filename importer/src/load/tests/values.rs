@@ -17,7 +17,7 @@ fn fields(module: &TorchModule) -> &[Literal] {
 fn attributes_constants_and_states_are_kept_apart() {
     let module = sample().load().unwrap();
     let [_, mode, Literal::Cell(sizes), Literal::Cell(tally), rate] = fields(&module) else { panic!() };
-    assert_eq!(*mode, Literal::Tuple(vec![Literal::Str("MAX".into()), Literal::Int(1)]));
+    assert_eq!(*mode, Literal::enum_member("__torch__.Mode", "MAX", Literal::Int(1)));
     assert_eq!(module.heap.cells[sizes.index()], Cell::List(vec![Literal::Int(2), Literal::Int(3)]));
     assert_eq!(*rate, Literal::Float(Float(0.5)));
     assert_eq!(

@@ -75,3 +75,8 @@ impl Transform {
         });
     }
 }
+
+pub(crate) fn release_plans() {
+    plan::PLANS.clear();
+    serial::PLANS.clear();
+}

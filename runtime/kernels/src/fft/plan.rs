@@ -16,6 +16,8 @@ const MAX_CACHED_PLANS: usize = 64;
 /// Plans hold tables in proportion to their lengths. The newest is kept whatever its length.
 const MAX_CACHED_POINTS: usize = 1 << 22;
 
+pub static PLANS: Cache<Plan> = Cache::new();
+
 /// One row for each lane, at most.
 pub type Rows<'a> = SmallVec<[&'a [f32]; MAX_LANES]>;
 
@@ -36,7 +38,6 @@ pub struct Plan {
 
 impl Plan {
     pub fn cached(transform: Transform) -> Arc<Self> {
-        static PLANS: Cache<Plan> = Cache::new();
         PLANS.get(transform, |transform| Self { transform, lanes: LaneFft::new(transform), serial: OnceLock::new() })
     }
 
@@ -82,13 +83,19 @@ impl<P> Cache<P> {
         Self(Mutex::new(Vec::new()))
     }
 
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     pub fn get(&self, transform: Transform, make: fn(Transform) -> P) -> Arc<P> {
         let mut plans = self.0.lock();
         if let Some(index) = plans.iter().position(|(key, _)| *key == transform) {
             plans[..=index].rotate_right(1);
             return plans[0].1.clone();
         }
-        let plan = parking_lot::MutexGuard::unlocked(&mut plans, || Arc::new(make(transform)));
+        drop(plans);
+        let plan = Arc::new(make(transform));
+        let mut plans = self.0.lock();
         let mut points = transform.len;
         plans.truncate(MAX_CACHED_PLANS - 1);
         plans.retain(|(key, _)| {

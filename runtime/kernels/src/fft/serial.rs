@@ -9,7 +9,10 @@ use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
 use super::Transform;
 use super::plan::Cache;
+use crate::limits::{abandon, check_room};
 use crate::scratch::Scratch;
+
+pub static PLANS: Cache<Serial<f64>> = Cache::new();
 
 pub struct Serial<T> {
     transform: Transform,
@@ -24,7 +27,6 @@ enum Algorithm<T> {
 
 impl Serial<f64> {
     pub fn cached(transform: Transform) -> Arc<Self> {
-        static PLANS: Cache<Serial<f64>> = Cache::new();
         PLANS.get(transform, Self::new)
     }
 }
@@ -32,6 +34,7 @@ impl Serial<f64> {
 impl<T: FftNum + Pod> Serial<T> {
     pub fn new(transform: Transform) -> Self {
         let Transform { len, real, inverse } = transform;
+        check_room(table_len(len).saturating_mul(size_of::<Complex<T>>())).unwrap_or_else(|why| abandon(why));
         let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
         let algorithm = match (real, inverse) {
             (false, _) => Algorithm::Complex(FftPlanner::new().plan_fft(len, direction)),
@@ -75,4 +78,15 @@ impl<T: FftNum + Pod> Serial<T> {
             outcome.expect("the buffers have the lengths of the plan");
         }
     }
+}
+
+/// The most complex numbers that rustfft holds while it plans a transform. It aborts if it cannot have them.
+fn table_len(len: usize) -> usize {
+    let without = |len: usize, factor: usize| {
+        std::iter::successors(Some(len), |rest| (rest % factor == 0 && *rest > 1).then(|| rest / factor))
+            .last()
+            .unwrap_or(len)
+    };
+    // A large prime factor takes a convolution of up to four times its length, with three tables.
+    len.saturating_mul(2).saturating_add([2, 3, 5, 7, 11].into_iter().fold(len, without).saturating_mul(12))
 }

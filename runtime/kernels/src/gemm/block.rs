@@ -10,6 +10,7 @@ use super::left::LeftShape;
 use super::output::Block;
 use super::pack::whole_vectors;
 use super::{Left, Matrix, Panels, Right, panel_width};
+use crate::limits::checkpoint;
 use crate::scratch::Scratch;
 use crate::simd::Isa;
 
@@ -67,6 +68,7 @@ impl Block<'_> {
         let mut storage = None;
         for pass in passes(shape, if reads_once { usize::MAX } else { max_depth(isa) }) {
             for start in columns.clone().step_by(panel_width(isa)) {
+                checkpoint();
                 let end = columns.end.min(start + panel_width(isa));
                 let panel = match right {
                     Right::Panels(panels) => {

@@ -141,13 +141,14 @@ fn column_moments<S: Simd>(s: S, rows: &[f32], means: &mut [f32], squares: &mut 
         for row in rows.chunks_exact(width) {
             sum = sum + s.load_partial(&row[column..]);
         }
-        let mean = sum / s.splat((rows.len() / width) as f32);
-        let mut sum = s.zero();
+        let count = s.splat((rows.len() / width) as f32);
+        let (guess, mut drift, mut sum) = (sum / count, s.zero(), s.zero());
         for row in rows.chunks_exact(width) {
-            let distance = s.load_partial(&row[column..]) - mean;
-            sum = sum + distance * distance;
+            let distance = s.load_partial(&row[column..]) - guess;
+            (drift, sum) = (drift + distance, sum + distance * distance);
         }
-        mean.store_partial(&mut means[column..]);
-        sum.store_partial(&mut squares[column..]);
+        // The distances correct the rounding of the guess, as in `Moments::around`.
+        (guess + drift / count).store_partial(&mut means[column..]);
+        (sum - drift * (drift / count)).abs().store_partial(&mut squares[column..]);
     }
 }

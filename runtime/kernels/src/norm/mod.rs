@@ -30,11 +30,21 @@ impl Moments {
     fn of<S: Simd>(s: S, values: &[f32], centered: bool) -> Self {
         let mut total = Self::default();
         for block in values.chunks(BLOCK) {
-            let mean = if centered { sum::<S, false>(s, block, 0.0) / block.len() as f32 } else { 0.0 };
-            let squares = sum::<S, true>(s, block, mean);
-            total.merge(Self { count: block.len() as f64, mean: mean.into(), squares: squares.into() });
+            let guess = if centered { sums::<S, false>(s, block, 0.0)[0] / block.len() as f32 } else { 0.0 };
+            let [drift, squares] = sums::<S, true>(s, block, guess);
+            total.merge(Self::around(guess, if centered { drift } else { 0.0 }, squares, block.len()));
         }
         total
+    }
+
+    /// From the sums of the distances from a guess at the mean, and of their squares. The first corrects the guess, so
+    /// that constant data has exactly its own value for a mean.
+    #[inline(always)]
+    fn around(guess: f32, drift: f32, squares: f32, count: usize) -> Self {
+        let (count, drift) = (count as f64, f64::from(drift));
+        let (shift, squares) = (drift / count, f64::from(squares));
+        let squares = if drift * shift > squares { 0.0 } else { squares - drift * shift };
+        Self { count, mean: f64::from(guess) + shift, squares }
     }
 
     #[inline(always)]
@@ -67,22 +77,24 @@ impl Moments {
     }
 }
 
-/// Sums the values, or if `SQUARE` their squared distances from `center`.
+/// The sums of the values' distances from `center` and of their squares, or unless `SQUARE` just that of the values.
 #[inline(always)]
-fn sum<S: Simd, const SQUARE: bool>(s: S, values: &[f32], center: f32) -> f32 {
+fn sums<S: Simd, const SQUARE: bool>(s: S, values: &[f32], center: f32) -> [f32; 2] {
     let center = s.splat(center);
-    let mut sums = [s.zero(); 4];
+    let (mut plain, mut squared) = ([s.zero(); 4], [s.zero(); 4]);
     let mut quads = values.chunks_exact(4 * S::LANES);
     for quad in &mut quads {
-        for (i, sum) in sums.iter_mut().enumerate() {
+        for (i, (plain, squared)) in plain.iter_mut().zip(&mut squared).enumerate() {
             let value = s.load(&quad[i * S::LANES..]);
-            *sum = if SQUARE { (value - center).mul_add(value - center, *sum) } else { value + *sum };
+            let distance = if SQUARE { value - center } else { value };
+            (*plain, *squared) = (*plain + distance, distance.mul_add(distance, *squared));
         }
     }
-    let mut total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    let mut plain = (plain[0] + plain[1]) + (plain[2] + plain[3]);
+    let mut squared = (squared[0] + squared[1]) + (squared[2] + squared[3]);
     for lanes in quads.remainder().chunks(S::LANES) {
-        let value = S::F32::select(s.first_lanes(lanes.len()), s.load_partial(lanes) - center, s.zero());
-        total = if SQUARE { value.mul_add(value, total) } else { value + total };
+        let distance = S::F32::select(s.first_lanes(lanes.len()), s.load_partial(lanes) - center, s.zero());
+        (plain, squared) = (plain + distance, distance.mul_add(distance, squared));
     }
-    total.reduce_sum()
+    [plain.reduce_sum(), if SQUARE { squared.reduce_sum() } else { 0.0 }]
 }

@@ -12,9 +12,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use disjoint::Disjoint;
 use parking_lot::Mutex;
+pub(crate) use workers::forget_workers;
 
 /// More tasks than threads, so that a thread that is held up leaves work to the others.
 const TASKS_PER_THREAD: usize = 4;
+/// A call can stop only between tasks, so none is longer than this.
+const MOST_GRAINS_PER_TASK: usize = 1024;
 
 /// How many threads a loop may use, the caller's included. A loop inside another's task runs on that task's thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +86,6 @@ impl Threads {
             1 => 1,
             threads => threads * TASKS_PER_THREAD.min(len / grain.max(1) / threads),
         };
-        len.div_ceil(tasks).max(1)
+        len.div_ceil(tasks).min(grain.max(1).saturating_mul(MOST_GRAINS_PER_TASK)).max(1)
     }
 }

@@ -4,8 +4,9 @@
 //! any worker that has not started. So it never waits for a thread that is asleep, or busy with another caller's job.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::{self, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -13,7 +14,10 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
+
+use crate::limits::{Allowance, checkpoint, watched};
 
 pub const MAX_THREADS: usize = 256;
 
@@ -46,25 +50,45 @@ struct Share {
     end: usize,
 }
 
+struct Job<'a> {
+    task: &'a (dyn Fn(usize) + Sync),
+    shares: &'a [Share],
+    allowance: Allowance,
+    /// Set once any thread unwinds, so that the others stop too.
+    is_abandoned: AtomicBool,
+    /// What the first worker to unwind did so with.
+    payload: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
 /// One thread's place in a job.
 #[repr(align(64))]
 struct Ticket<'a> {
-    task: &'a (dyn Fn(usize) + Sync),
-    shares: &'a [Share],
+    job: &'a Job<'a>,
     seat: usize,
     finished: AtomicBool,
-    panicked: AtomicBool,
 }
 
 impl Ticket<'_> {
     fn work(&self) {
-        for share in self.shares[self.seat..].iter().chain(&self.shares[..self.seat]) {
-            while share.next.load(Relaxed) < share.end {
+        let Job { task, shares, is_abandoned, .. } = self.job;
+        for share in shares[self.seat..].iter().chain(&shares[..self.seat]) {
+            while share.next.load(Relaxed) < share.end && !is_abandoned.load(Relaxed) {
                 let index = share.next.fetch_add(1, Relaxed);
                 if index < share.end {
-                    (self.task)(index);
+                    task(index);
+                    checkpoint();
                 }
             }
+        }
+    }
+
+    /// Works for another thread, within its limits.
+    fn help(&self) {
+        let Job { allowance, is_abandoned, payload, .. } = self.job;
+        let work = || allowance.clone().apply(|| watched(&|| is_abandoned.load(Relaxed), || self.work()));
+        if let Err(unwound) = catch_unwind(AssertUnwindSafe(work)) {
+            payload.lock().get_or_insert(unwound);
+            is_abandoned.store(true, Relaxed);
         }
     }
 
@@ -78,7 +102,8 @@ impl Worker {
     fn get(number: usize) -> &'static Self {
         let slot = &WORKERS[number];
         if slot.load(Acquire).is_null() {
-            forget_workers_after_fork();
+            // From here on, a child of `fork` forgets the workers.
+            crate::fork::generation();
             let worker: &'static Self = Box::leak(Box::default());
             if slot.compare_exchange(null_mut(), ptr::from_ref(worker).cast_mut(), AcqRel, Acquire).is_ok() {
                 thread::Builder::new().name(format!("unjit-{number}")).spawn(|| worker.serve()).ok();
@@ -98,9 +123,7 @@ impl Worker {
             }
             // SAFETY: a caller keeps a posted ticket alive until it has taken it back or seen it finished.
             let ticket = unsafe { &*posted.cast::<Ticket>() };
-            if catch_unwind(AssertUnwindSafe(|| ticket.work())).is_err() {
-                ticket.panicked.store(true, Relaxed);
-            }
+            ticket.help();
             self.mailbox.store(IDLE, Release);
             ticket.finished.store(true, Release);
         }
@@ -146,6 +169,9 @@ struct Crew<'a>(SmallVec<[(&'static Worker, &'a Ticket<'a>); 8]>);
 impl Drop for Crew<'_> {
     fn drop(&mut self) {
         for (worker, ticket) in &self.0 {
+            if thread::panicking() {
+                ticket.job.is_abandoned.store(true, Relaxed);
+            }
             if ticket.finished.load(Acquire)
                 || worker.mailbox.compare_exchange(ticket.address(), IDLE, Relaxed, Relaxed).is_ok()
             {
@@ -167,12 +193,24 @@ impl Drop for Crew<'_> {
 pub fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     let seats = threads.min(tasks);
     if seats <= 1 || IN_JOB.get() {
-        return (0..tasks).for_each(task);
+        return (0..tasks).for_each(|index| {
+            if index > 0 {
+                checkpoint();
+            }
+            task(index);
+        });
     }
     let start = |seat: usize| tasks / seats * seat + (tasks % seats).min(seat);
     let mut shares = SmallVec::<[Share; 8]>::new();
     shares.extend((0..seats).map(|seat| Share { next: start(seat).into(), end: start(seat + 1) }));
-    let ticket = |seat| Ticket { task, shares: &shares, seat, finished: false.into(), panicked: false.into() };
+    let job = Job {
+        task,
+        shares: &shares,
+        allowance: Allowance::current(),
+        is_abandoned: false.into(),
+        payload: None.into(),
+    };
+    let ticket = |seat| Ticket { job: &job, seat, finished: false.into() };
     let mut tickets = SmallVec::<[Ticket; 8]>::new();
     tickets.extend((0..seats).map(ticket));
 
@@ -188,20 +226,12 @@ pub fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     }
     tickets[0].work();
     drop(crew);
-    assert!(!tickets.iter().any(|ticket| ticket.panicked.load(Relaxed)), "a parallel task panicked");
+    if let Some(payload) = job.payload.lock().take() {
+        resume_unwind(payload);
+    }
 }
 
 /// A child of `fork` has none of its parent's threads, so it must start its own.
-fn forget_workers_after_fork() {
-    #[cfg(unix)]
-    {
-        static REGISTERED: AtomicBool = AtomicBool::new(false);
-        extern "C" fn forget() {
-            WORKERS.iter().for_each(|slot| slot.store(null_mut(), Relaxed));
-        }
-        if !REGISTERED.swap(true, Relaxed) {
-            // SAFETY: the handler only stores to atomics, which a child of `fork` may do.
-            unsafe { libc::pthread_atfork(None, None, Some(forget)) };
-        }
-    }
+pub fn forget_workers() {
+    WORKERS.iter().for_each(|slot| slot.store(null_mut(), Relaxed));
 }

@@ -36,7 +36,14 @@ impl Context<'_> {
         let first = &tensors[0];
         let (dim, mut sizes) = (wrap_dim(dim, first.rank() + 1)?, Dims::from_slice(first.sizes()));
         sizes.insert(dim, tensors.len());
-        let result = self.empty(&sizes, dtype)?;
+        // PyTorch joins the parts along a dimension that they have, and then splits that, where it can.
+        let result = if dim < first.rank() {
+            let joined = resized(first, dim, first.sizes()[dim].saturating_mul(tensors.len()));
+            let strides = strides_for(&joined, tensors.iter().all(Tensor::suggests_channels_last))?;
+            self.backend.empty(dtype, &joined, strides)?.view(&sizes)?
+        } else {
+            self.empty(&sizes, dtype)?
+        };
         for (at, part) in tensors.iter().enumerate() {
             ensure!(part.sizes() == first.sizes(), "{first:?} and {part:?} must have equal sizes to be stacked");
             self.backend.copy(&result.select(dim as i64, at as i64)?, part)?;

@@ -16,7 +16,7 @@ impl Family for ArrangeOp {
             ArrangeOp::Concat => Ok(cx.concat(&args.get::<Vec<Tensor>>(0)?, args.get(1)?)?.into()),
             ArrangeOp::Stack => Ok(cx.stack(&args.get::<Vec<Tensor>>(0)?, args.get(1)?)?.into()),
             ArrangeOp::BlockDiagonal => args.call(cx, join::block_diagonal),
-            ArrangeOp::Pad => Ok(cx.pad(args.get(0)?, &args.get::<Ints>(1)?, args.get(2)?, args.get(3)?)?.into()),
+            ArrangeOp::Pad => args.call(cx, pad::checked),
             ArrangeOp::Tile => args.call(cx, reorder::tile),
             ArrangeOp::RepeatEach => args.call(cx, reorder::repeat_each),
             ArrangeOp::Flip => Ok(cx.flip(args.get(0)?, &args.get::<Ints>(1)?)?.into()),

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::ops::tensor::fill_value;
-use crate::{Context, Dims, Result, Scalar, Tensor, strides_for};
+use crate::{Context, Dims, Ints, Result, Scalar, Tensor, strides_for};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -103,4 +103,18 @@ impl Context<'_> {
         }
         Ok(result)
     }
+}
+
+/// As [`Context::pad`], but borders are copied only for the images and the signals that PyTorch does it for.
+pub(super) fn checked(cx: &Context, x: &Tensor, pads: Ints, mode: &str, value: Option<Scalar>) -> Result<Tensor> {
+    if mode != "constant" {
+        let padded = pads.len() / 2;
+        let has_channels = (1..=3).contains(&padded) && (padded + 1..=padded + 2).contains(&x.rank());
+        ensure!(has_channels, "{mode} padding of {padded} dimensions needs one or two more than that, unlike {x:?}");
+        ensure!(
+            mode == "circular" || x.rank() == 2 || !x.sizes()[x.rank() - padded - 1..].contains(&0),
+            "only the batch of {x:?} may be empty"
+        );
+    }
+    cx.pad(x, &pads, mode, value)
 }

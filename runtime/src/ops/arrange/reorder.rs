@@ -5,7 +5,7 @@ use unjit_graph::DType;
 
 use crate::{
     Buffer, Context, Dims, Ints, MemoryFormat, Result, Tensor, Value, checked_numel, contiguous_strides, resized,
-    wrap_dim, wrap_dims,
+    wrap_dims,
 };
 
 pub(super) fn tile(cx: &Context, x: &Tensor, mut repeats: Dims) -> Result<Tensor> {
@@ -68,7 +68,7 @@ pub(super) fn roll(cx: &Context, x: &Tensor, shifts: Ints, dims: Ints) -> Result
     }
     ensure!(shifts.len() == dims.len() && !dims.is_empty(), "the shifts {shifts:?} do not match the dims {dims:?}");
     shifts.into_iter().zip(dims).try_fold(x.clone(), |x, (shift, dim)| {
-        let dim = wrap_dim(dim, x.rank())?;
+        let dim = x.dim(dim)?;
         if x.numel() <= 1 {
             return Ok(x);
         }

@@ -15,6 +15,7 @@ fn vector(items: &[i64]) -> Result<Tensor> {
 pub(super) fn embedding_bag(cx: &Context, args: Args) -> Result<Value> {
     let (weight, indices, offsets): (&Tensor, &Tensor, &Tensor) = (args.get(0)?, args.get(1)?, args.get(2)?);
     let (mode, scales, padding): (i64, Option<&Tensor>, Option<i64>) = (args.get(3)?, args.get(4)?, args.get(6)?);
+    ensure!(matches!(indices.rank(), 1 | 2), "the indices must be a vector or a matrix, not {indices:?}");
     ensure!(offsets.rank() == 1, "the offsets must be a vector, not {offsets:?}");
     ensure!((0..3).contains(&mode), "the mode of a bag is 0, 1 or 2, not {mode}");
     let scales_fit = scales.is_none_or(|scales| mode == 0 && scales.numel() == indices.numel());
@@ -41,6 +42,13 @@ pub(super) fn embedding_bag(cx: &Context, args: Args) -> Result<Value> {
         members = cx.mul(&members, &pick(scales)?.unsqueeze(1)?)?;
     }
     let result = cx.full(&[counts.len(), weight.size(1)?], 0, weight.dtype())?;
+    if mode == 2 {
+        // PyTorch keeps the running maximum unless a row is greater, so a NaN counts only in a bag's first row.
+        let bag_before = cx.pad(&bags, &[1, 0], "constant", Some((-1).into()))?.narrow(0, 0, bags.numel())?;
+        let follows = cx.binary(ElementwiseOp::Equal, &bags, &bag_before)?;
+        let is_skipped = cx.mul(&cx.unary(ElementwiseOp::IsNan, &members)?, &follows.unsqueeze(1)?)?;
+        members = cx.select_where(&is_skipped, f64::NEG_INFINITY, &members)?;
+    }
     let name = ["sum", "mean", "amax"][mode as usize];
     store::reduce(cx, &result, &|x| select::slices(cx, x, 0, &bags, false), &members, Some(name), mode == 0)?;
 

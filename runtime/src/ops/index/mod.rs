@@ -9,7 +9,10 @@ use unjit_graph::ops::IndexOp;
 
 use super::{Args, Fact, Family, Input, Layout};
 use crate::backend::Selection;
-use crate::{Context, MemoryFormat, Result, Tensor, Value, contiguous_strides, dense_strides, memory_order, wrap_dim};
+use crate::{
+    Context, Dims, MemoryFormat, Result, Tensor, Value, compare_in_memory, contiguous_strides, dense_strides,
+    memory_order, order_by, wrap_dim,
+};
 
 impl Family for IndexOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
@@ -20,18 +23,27 @@ impl Family for IndexOp {
             _ => store::scatter(cx, target, args),
         };
         let result = match self {
-            IndexOp::Index => cx.index(x, &args.get::<Vec<_>>(1)?),
+            IndexOp::Index => {
+                let selection = select::advanced(cx, x, &args.get::<Vec<_>>(1)?)?;
+                cx.backend.take(x, &selection, strides_of_indexed(&selection))
+            }
             IndexOp::IndexSelect => cx.index_select(x, args.get(1)?, args.get(2)?),
             IndexOp::Embedding => cx.embedding(x, args.get(1)?),
             IndexOp::Gather => cx.gather(x, args.get(1)?, args.get(2)?),
             IndexOp::IndexPut | IndexOp::IndexUpdate | IndexOp::Scatter => {
-                let copy = cx.copy(x, MemoryFormat::Preserve)?;
+                let fills = |source: &Value| {
+                    self == IndexOp::IndexUpdate && source.as_tensor().is_none_or(|source| source.rank() == 0)
+                };
+                let keeps_layout = self == IndexOp::IndexPut || fills(args.get(3)?);
+                let copy = cx.copy(x, if keeps_layout { MemoryFormat::Preserve } else { MemoryFormat::Contiguous })?;
                 store(&copy).map(|()| copy)
             }
             IndexOp::IndexPutInPlace | IndexOp::IndexUpdateInPlace | IndexOp::ScatterInPlace => {
                 return store(x).map(Value::from);
             }
-            IndexOp::Nonzero => cx.nonzero(x),
+            IndexOp::Take => cx.take(x, &select::flat(cx, x, args.get(1)?)?),
+            IndexOp::PutInPlace => return args.call(cx, store::put_flat),
+            IndexOp::Nonzero => cx.contiguous(&cx.nonzero(x)?.transpose(0, 1)?)?.transpose(0, 1),
             IndexOp::EmbeddingBag => return bag::embedding_bag(cx, args),
         };
         result.map(Value::Tensor)
@@ -47,7 +59,11 @@ impl Family for IndexOp {
     }
 
     fn layout(self) -> Layout {
-        if matches!(self, IndexOp::Embedding | IndexOp::Nonzero) { Layout::Own } else { Layout::Inherits }
+        if matches!(self, IndexOp::Embedding | IndexOp::Nonzero | IndexOp::Take) {
+            Layout::Own
+        } else {
+            Layout::Inherits
+        }
     }
 }
 
@@ -101,4 +117,13 @@ fn slice_index(x: &Tensor, index: &Tensor) -> Result<Tensor> {
         (_, 0) => index.view(&[1]),
         _ => Ok(index.clone()),
     }
+}
+
+/// The strides that PyTorch gives the result of advanced indexing: the source's order, and then the indices'.
+fn strides_of_indexed(Selection { sizes, strides, offset_strides, .. }: &Selection) -> Dims {
+    let compare = |a: usize, b: usize| {
+        let by = |strides: &Dims| compare_in_memory([sizes[a], sizes[b]], [strides[a], strides[b]]);
+        by(strides).then(by(offset_strides))
+    };
+    dense_strides(sizes, order_by(sizes.len(), compare))
 }

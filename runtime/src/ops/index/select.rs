@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 use unjit_graph::DType;
+use unjit_graph::ops::ElementwiseOp;
 
 use crate::backend::{Indices, Selection};
 use crate::{Context, Dims, Result, Tensor, broadcast_sizes, checked_numel, wrap_dim};
@@ -85,4 +86,20 @@ pub(super) fn advanced(cx: &Context, x: &Tensor, indices: &[Option<Tensor>]) -> 
 /// Every element of `x`, in its place.
 pub(super) fn whole(x: &Tensor) -> Result<Selection> {
     around(x, 0..x.rank(), 0, Tensor::scalar(0, DType::I64)?)
+}
+
+/// The elements at these places of the row-major order.
+pub(super) fn flat(cx: &Context, x: &Tensor, index: &Tensor) -> Result<Selection> {
+    if let Some(vector) = x.try_view(&[x.numel()])? {
+        return slices(cx, &vector, 0, index, true);
+    }
+    // Only the outermost coordinate can be out of range, or negative.
+    let (mut rest, mut coordinates) = (integers(cx, index)?, vec![None; x.rank()]);
+    for dim in (1..x.rank()).rev() {
+        let size = x.sizes()[dim] as i64;
+        coordinates[dim] = Some(cx.binary(ElementwiseOp::Remainder, &rest, size)?);
+        rest = cx.binary(ElementwiseOp::FloorDiv, &rest, size)?;
+    }
+    coordinates[0] = Some(rest);
+    advanced(cx, x, &coordinates)
 }

@@ -108,19 +108,24 @@ pub(super) fn index_put(cx: &Context, target: &Tensor, args: Args) -> Result<()>
         indices => select::advanced(cx, target, indices)?,
     };
     let reduction = if args.get(3)? { Combine::Sum } else { Combine::Replace };
-    put(cx, target, &selection, &source_for(cx, target, args.get(2)?)?, reduction)
+    let source = source_for(cx, target, args.get(2)?)?;
+    let fits = source.rank() <= selection.sizes.len() || source.numel() == 1;
+    ensure!(fits, "the values {source:?} do not broadcast to the sizes {:?} that are indexed", selection.sizes);
+    put(cx, target, &selection, &source, reduction)
 }
 
 pub(super) fn index_update(cx: &Context, target: &Tensor, args: Args) -> Result<()> {
     let (dim, index) = (wrap_dim(args.get(1)?, target.rank())?, args.get::<&Tensor>(2)?);
     let source = source_for(cx, target, args.get(3)?)?;
     // Filling is the one form that takes negative indices, or several for a tensor of rank 0.
-    let is_fill = source.rank() == 0;
+    let reduction: Option<&str> = args.get(4)?;
+    let is_fill = source.rank() == 0 && reduction.is_none();
     let index = if is_fill && index.rank() <= 1 { index.clone() } else { slice_index(target, index)? };
     let fits_at = |at: usize| source.sizes()[at] == if at == dim { index.numel() } else { target.sizes()[at] };
-    let fits = is_fill || (source.rank() == target.rank().max(1) && (0..source.rank()).all(fits_at));
+    let has_rank = source.rank() == target.rank() || (source.rank() == 1 && target.rank() == 0 && reduction.is_none());
+    let fits = is_fill || (has_rank && (0..source.rank()).all(fits_at));
     ensure!(fits, "the source {source:?} is not {} slices of {target:?} along dimension {dim}", index.numel());
-    reduce(cx, target, &|x| select::slices(cx, x, dim, &index, is_fill), &source, args.get(4)?, args.get(5)?)
+    reduce(cx, target, &|x| select::slices(cx, x, dim, &index, is_fill), &source, reduction, args.get(5)?)
 }
 
 pub(super) fn scatter(cx: &Context, target: &Tensor, args: Args) -> Result<()> {
@@ -133,4 +138,11 @@ pub(super) fn scatter(cx: &Context, target: &Tensor, args: Args) -> Result<()> {
         source = source.narrow(at, 0, index.sizes().get(at).copied().unwrap_or(1))?;
     }
     reduce(cx, target, &|x| select::elements(cx, x, dim, index), &source, args.get(4)?, args.get(5)?)
+}
+
+pub(super) fn put_flat(cx: &Context, target: &Tensor, index: &Tensor, source: &Tensor, accumulate: bool) -> Result<()> {
+    let fits = source.numel() == index.numel() && source.dtype() == target.dtype();
+    ensure!(fits, "the source {source:?} is not one element of {target:?} for each index in {index:?}");
+    let reduction = if accumulate { Combine::Sum } else { Combine::Replace };
+    put(cx, target, &select::flat(cx, target, index)?, &cx.reshape(source, index.sizes())?, reduction)
 }

@@ -76,6 +76,11 @@ fn adjoint(cx: &Context, x: &Tensor) -> Result<Tensor> {
     if x.dtype().is_complex() { cx.unary(ElementwiseOp::Conj, x)?.transpose(-2, -1) } else { x.transpose(-2, -1) }
 }
 
+/// Matrices that lie a column at a time, as LAPACK leaves PyTorch's.
+fn by_columns(cx: &Context, x: &Tensor, dtype: DType) -> Result<Tensor> {
+    cx.contiguous_as(&x.transpose(-2, -1)?, dtype)?.transpose(-2, -1)
+}
+
 /// Runs a routine on matrices whose batches broadcast, and converts its outputs to `dtypes`.
 fn decompose<const N: usize>(
     cx: &Context,
@@ -94,8 +99,13 @@ fn decompose<const N: usize>(
         cx.contiguous(&precise(cx, x)?.expand(&[&batch, &x.sizes()[x.rank() - 2..]].concat())?)
     };
     let outputs = cx.backend.decompose(routine, &inputs.iter().map(prepare).collect::<Result<Vec<_>>>()?)?;
-    let outputs =
-        outputs.iter().zip(dtypes).map(|(output, dtype)| cx.cast(output, dtype)).collect::<Result<Vec<_>>>()?;
+    let convert = |(output, dtype): (&Tensor, DType)| match output.rank() == batch.len() + 2
+        && !matches!(routine, Routine::Permutation)
+    {
+        true => by_columns(cx, output, dtype),
+        false => cx.cast(output, dtype),
+    };
+    let outputs = outputs.iter().zip(dtypes).map(convert).collect::<Result<Vec<_>>>()?;
     outputs.try_into().map_err(|_| invalid!("{routine:?} does not have {N} outputs"))
 }
 
@@ -113,8 +123,8 @@ fn lu_factor(cx: &Context, a: &Tensor, check: bool) -> Result<(Tensor, Tensor, T
 }
 
 fn lu_permutation(cx: &Context, triangles: &Tensor, pivots: &Tensor) -> Result<Tensor> {
-    let (_, rows, columns) = matrices(triangles)?;
-    ensure!(pivots.size(-1)? == rows.min(columns), "{pivots:?} are not the pivots of {triangles:?}");
+    let (batch, rows, columns) = matrices(triangles)?;
+    ensure!(pivots.sizes() == [batch, &[rows.min(columns)]].concat(), "{pivots:?} are not the pivots of {triangles:?}");
     let pivots = cx.cast(&pivots.unsqueeze(-1)?, triangles.dtype())?;
     decompose(cx, Routine::Permutation, &[triangles, &pivots], [triangles.dtype()]).map(|[permutation]| permutation)
 }
@@ -135,7 +145,11 @@ fn reflectors(cx: &Context, a: &Tensor) -> Result<(Tensor, Tensor)> {
 }
 
 fn reflect(cx: &Context, reflectors: &Tensor, factors: &Tensor, columns: usize) -> Result<Tensor> {
-    let (_, rows, vectors) = matrices(reflectors)?;
+    let (batch, rows, vectors) = matrices(reflectors)?;
+    ensure!(
+        factors.sizes().split_last().is_some_and(|(_, own)| own == batch),
+        "{factors:?} is not a row of factors for each of {reflectors:?}"
+    );
     ensure!(factors.size(-1)? <= rows.min(vectors), "{factors:?} are more factors than {reflectors:?} has vectors");
     ensure!(columns <= rows, "a matrix of {rows} rows cannot have {columns} orthogonal columns");
     decompose(cx, Routine::Reflect { columns }, &[reflectors, &factors.unsqueeze(-1)?], [reflectors.dtype()])

@@ -15,9 +15,9 @@ pub enum Order {
 impl FromValue<'_> for Order {
     fn from_value(value: &Value) -> Result<Self> {
         match value {
-            Value::Str(name) if &**name == "fro" => Ok(Order::Frobenius),
-            Value::Str(name) if &**name == "nuc" => Ok(Order::Nuclear),
-            Value::Str(name) => bail!("there is no norm named {name:?}"),
+            Value::Str(name) if &**name == b"fro" => Ok(Order::Frobenius),
+            Value::Str(name) if &**name == b"nuc" => Ok(Order::Nuclear),
+            Value::Str(_) => bail!("there is no norm named {value:?}"),
             number => number.get().map(Order::Number),
         }
     }

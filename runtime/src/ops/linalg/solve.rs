@@ -4,7 +4,10 @@ use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 use unjit_linalg::Routine;
 
-use super::{adjoint, checked, decompose, hermitian_eigen, identity, matrices, precise, singular_values, squares, svd};
+use super::{
+    adjoint, by_columns, checked, decompose, hermitian_eigen, identity, matrices, precise, singular_values, squares,
+    svd,
+};
 use crate::expr::Operand;
 use crate::{Context, Ints, Result, Tensor, Value};
 
@@ -26,7 +29,8 @@ pub fn solve(cx: &Context, a: &Tensor, b: &Tensor, left: bool, check: bool) -> R
     let (x, info) = solve_matrices(cx, &turned(a)?, &if is_vectors { b.unsqueeze(-1)? } else { turned(b)? }, check)?;
     // `info` describes `a`, however that was broadcast.
     let info = if info.sizes() == batch { info } else { super::lu_factor(cx, a, false)?.2 };
-    Ok((if is_vectors { x.select(-1, 0)? } else { turned(&x)? }, info))
+    let x = if is_vectors { x.select(-1, 0)? } else { turned(&x)? };
+    Ok((if left && x.rank() > 1 { by_columns(cx, &x, x.dtype())? } else { cx.contiguous(&x)? }, info))
 }
 
 fn solve_matrices(cx: &Context, a: &Tensor, b: &Tensor, check: bool) -> Result<(Tensor, Tensor)> {
@@ -103,9 +107,12 @@ pub fn least_squares(
     ensure!(matches!(driver, "gels" | "gelsy" | "gelsd" | "gelss"), "lstsq has no driver {driver:?}");
     let (_, rows, columns) = matrices(a)?;
     let is_vectors = holds_vectors(a, b);
+    ensure!((0..=1).contains(&a.rank().wrapping_sub(b.rank())), "{b:?} must have the rank of {a:?}, or one less");
     let b = if is_vectors { b.unsqueeze(-1)? } else { b.clone() };
     require_same_rows(a, &b)?;
-    let a = &a.expand(&[&crate::broadcast_sizes(matrices(a)?.0, matrices(&b)?.0)?[..], &[rows, columns]].concat())?;
+    // Where `b` is matrices of a lower rank, PyTorch takes its leading sizes for its batch all the same.
+    let batch = crate::broadcast_sizes(matrices(a)?.0, &b.sizes()[..a.rank() - 2])?;
+    let b = b.expand(&[&batch, &b.sizes()[b.rank() - 2..]].concat())?;
     let relative = if driver == "gels" { Some(0.0) } else { relative }.into();
     let solution = cx.matmul(&pseudo_inverse(cx, a, Operand::None, relative, false)?, &b)?;
 
@@ -119,7 +126,7 @@ pub fn least_squares(
         nothing(a.dtype().real())?
     };
     Ok(Value::tuple([
-        if is_vectors { solution.select(-1, 0)? } else { solution },
+        if is_vectors { solution.select(-1, 0)? } else { by_columns(cx, &solution, a.dtype())? },
         residuals,
         if driver == "gels" { nothing(DType::I64)? } else { rank },
         if matches!(driver, "gelsd" | "gelss") { singular_values(cx, a)? } else { nothing(a.dtype().real())? },

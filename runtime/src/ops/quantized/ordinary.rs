@@ -55,7 +55,7 @@ impl Call<'_> {
     }
 
     pub fn refuse<T>(self) -> Result<T> {
-        unsupported!("{} of a quantized tensor; dequantize it first", self.op.signature().name)
+        bail!("{} does not take a quantized tensor here; dequantize it first", self.op.signature().name)
     }
 }
 

@@ -150,7 +150,12 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn assignment(&mut self) -> Result<Statement<'a>> {
-        let (target, annotation) = (self.expressions()?, self.after(b':')?);
+        let first = self.token;
+        let (mut target, annotation) = (self.expressions()?, self.after(b':')?);
+        // `inf` and `nan` are numbers, except as the name of an attribute or of an enum's member.
+        if let (Token::Name(name), Form::Literal(_)) = (first, &target.form) {
+            target.form = Form::Name(name);
+        }
         let value = self.eat(b'=').then(|| self.expressions()).transpose()?;
         Ok(match (annotation, value) {
             (None, None) => Statement::Expression(target),

@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// Returns false if a sum is not finite. The transforms smear such a value over its tile, so `out` must be redone.
+    /// Returns false if a sum is not finite, or dwarfs its neighbours. The transforms smear it, so `out` must be redone.
     pub fn convolve(&self, input: Matrix, out: &mut [f32], out_stride: usize, epilogue: &Epilogue) -> bool {
         let (pixels, outputs, step) =
             (self.window.output_pixels(), self.weights.columns(), panel_width(self.weights.isa()));
@@ -103,7 +103,7 @@ impl<'a> Plan<'a> {
         let (clamp, activation) = epilogue.activation.split();
         let results =
             Results { out: Disjoint::new(out), out_stride, bias: epilogue.bias, residual: epilogue.residual, clamp };
-        let finite = AtomicBool::new(true);
+        let is_sound = AtomicBool::new(true);
         self.threads.for_each(self.tile_blocks * self.column_blocks, |task| {
             let tiles = part(self.tiles, self.tile_blocks, task / self.column_blocks);
             let panels = part(outputs.div_ceil(step), self.column_blocks, task % self.column_blocks);
@@ -111,17 +111,17 @@ impl<'a> Plan<'a> {
             if !unsafe {
                 self.convolve_block(input, tiles, panels.start * step..outputs.min(panels.end * step), &results)
             } {
-                finite.store(false, Relaxed);
+                is_sound.store(false, Relaxed);
             }
         });
-        let (finite, rest) =
-            (finite.into_inner(), Epilogue { activation, finish: epilogue.finish, ..Epilogue::default() });
-        if finite && !rest.is_empty() {
+        let (is_sound, rest) =
+            (is_sound.into_inner(), Epilogue { activation, finish: epilogue.finish, ..Epilogue::default() });
+        if is_sound && !rest.is_empty() {
             self.threads.for_rows(out, out_stride, 16, |first, out| {
                 rest.apply(self.weights.isa(), first, [out.len().div_ceil(out_stride), outputs], out, out_stride);
             });
         }
-        finite
+        is_sound
     }
 
     fn slices(&self) -> impl Iterator<Item = Slice> + Clone {
@@ -173,7 +173,7 @@ impl<'a> Plan<'a> {
         let mut sums = Scratch::new(POINTS * sum_stride);
         let places: smallvec::SmallVec<[Place; MAX_TILES]> = tiles.map(|tile| self.place(tile)).collect();
 
-        let mut finite = true;
+        let mut is_sound = true;
         for column in columns.clone().step_by(step) {
             let width = step.min(columns.end - column);
             let mut following = self
@@ -209,8 +209,8 @@ impl<'a> Plan<'a> {
                 }
             }
             // SAFETY: the caller's promise.
-            finite &= dispatch!(isa, s => unsafe { results.write(s, self.window, &places, column..column + width, &sums, sum_stride) });
+            is_sound &= dispatch!(isa, s => unsafe { results.write(s, self.window, &places, column..column + width, &sums, sum_stride) });
         }
-        finite
+        is_sound
     }
 }

@@ -12,6 +12,10 @@ use crate::pool::Disjoint;
 use crate::simd::{Floats, Mask, Simd};
 use crate::window::Window;
 
+/// Each output of a tile gets the rounding errors of the largest, about a millionth of it. If in every channel some
+/// output is this many times smaller than that, a huge input lies nearby, and the small ones cannot be trusted.
+const WIDEST_RANGE: f32 = 1024.0;
+
 static ZEROS: [f32; SLICE] = [0.0; SLICE];
 
 /// Gives each point a row for each tile, `SLICE` floats apart, and a column for each of the slice's channels.
@@ -110,7 +114,7 @@ pub struct Results<'a> {
 }
 
 impl Results<'_> {
-    /// Turns the points' sums into output pixels, and says whether they are all finite.
+    /// Turns the points' sums into output pixels, and says whether they are all finite and accurate.
     ///
     /// # Safety
     /// Nothing else may be using these tiles' part of these output channels.
@@ -127,11 +131,13 @@ impl Results<'_> {
         let ([depth, height, width], len) = (window.axes, channels.len());
         assert!(len.is_multiple_of(S::LANES) && places.len() * len <= stride && POINTS * stride <= sums.len());
         let [low, high] = self.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
-        let (low, high, mut poison) = (s.splat(low), s.splat(high), s.zero());
+        let (low, high, mut poison, mut is_accurate) = (s.splat(low), s.splat(high), s.zero(), true);
         for (tile, place) in places.iter().enumerate() {
             let first = ((place.image * depth.output + place.z) * height.output + place.y) * width.output + place.x;
             let (rows, columns) = (TILE.min(height.output - place.y), TILE.min(width.output - place.x));
+            let mut has_narrow_channel = false;
             for channel in channels.clone().step_by(S::LANES) {
+                let (mut least, mut most) = (s.splat(f32::INFINITY), s.zero());
                 let mut from = sums.as_ptr().wrapping_add(tile * len + channel - channels.start);
                 let mut lines = [[s.zero(); TILE]; PATCH];
                 for i in 0..PATCH {
@@ -148,8 +154,11 @@ impl Results<'_> {
                     let column = transforms::outputs(s, across(&lines, j));
                     poison = ((column[0] + column[1]) + (column[2] + column[3])).mul_add(s.zero(), poison);
                     for i in 0..TILE {
+                        let mut value = column[i] + bias;
+                        most = most.max(value.abs());
                         if i < rows && j < columns {
-                            let (pixel, mut value) = (first + i * width.output + j, column[i] + bias);
+                            least = least.min(value.abs());
+                            let pixel = first + i * width.output + j;
                             if let Some(residual) = &self.residual {
                                 value = value + s.load(&residual.data()[pixel * residual.strides()[0] + channel..]);
                             }
@@ -159,8 +168,10 @@ impl Results<'_> {
                         }
                     }
                 }
+                has_narrow_channel |= most.le(least * s.splat(WIDEST_RANGE)).any();
             }
+            is_accurate &= has_narrow_channel;
         }
-        !poison.is_nan().any()
+        is_accurate && !poison.is_nan().any()
     }
 }

@@ -1,0 +1,1 @@
+"""Holds unjit against PyTorch's own test databases of operators and modules."""
