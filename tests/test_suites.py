@@ -9,7 +9,7 @@ import pytest
 
 ONLY_PYTORCH_REFUSES = [
     "nn.functional.conv*",
-    *("nn.functional.instance_norm", "*batch_norm*", "nn.functional.pad.re*", "nn.functional.nll_loss"),
+    *("nn.functional.instance_norm", "*batch_norm*", "nn.functional.pad.re*"),
     "nn.functional.embedding_bag",
     "index_put",
 ]

@@ -37,3 +37,9 @@ def test_nan_spreads_no_further_than_in_pytorch():
     check_expression("torch.gradient(x), torch.gradient(x, spacing=0.5, edge_order=2)", x=x)
     bags = "F.embedding_bag(indices, x[:, None], offsets, mode='max')"
     check_expression(bags, x=x, indices=torch.tensor([4, 1, 2, 4, 3]), offsets=torch.tensor([0, 2]))
+
+
+def test_what_pytorch_allows_of_empty_and_expanded_tensors():
+    check_expression("F.adaptive_avg_pool2d(x, [1, 1])", x=torch.ones(2, 3, 4, 0))
+    check_expression("F.instance_norm(x)", x=torch.ones(2, 5, 0))
+    check_expression("x.clone().expand(3, 2).zero_(), x.clone().expand(3, 2).fill_(x[0, 0])", x=torch.ones(1, 2))

@@ -141,6 +141,6 @@ pub(super) fn register(t: &mut Table) {
         let far = b.when(b.arg("swap"), || far.op(Minimum, distance(positive, negative)), || far);
         reduced(b, (margin + distance(anchor, positive) - far).apply(Relu))
     });
-    t.row("nll_loss nll_loss2d nll_loss_nd", |b| likelihood(b, b.at(0), |losses| losses));
+    t.row("nll_loss nll_loss2d nll_loss_nd", |b| likelihood(b, b.of_rank("self", 1..=i64::MAX), |losses| losses));
     t.row("cross_entropy_loss", cross_entropy);
 }

@@ -72,6 +72,32 @@ impl Context<'_> {
         self.copy_as(&result, result.dtype(), strides)
     }
 
+    /// The result of a convolution with PyTorch's strides, which depend on the kernel that it would choose.
+    pub(crate) fn laid_out_as_convolved(
+        &self,
+        result: Tensor,
+        x: &Tensor,
+        weight: &Tensor,
+        groups: usize,
+    ) -> Result<Tensor> {
+        /// A lone volume with no more elements in its first four dimensions goes to a kernel that knows one layout.
+        const SMALL_VOLUME: usize = 20480;
+        match (x.sizes(), weight.sizes()) {
+            // A signal is made contiguous first, and is then an image of one row.
+            ([_, _, _], [_, _, _]) => self.laid_out_like(result.unsqueeze(2)?, &[&weight.unsqueeze(2)?])?.select(2, 0),
+            (&[batch, channels, depth, height, _], &[.., tall, wide]) => {
+                let is_small =
+                    groups == 1 && batch == 1 && tall.min(wide) <= 3 && channels * depth * height <= SMALL_VOLUME;
+                if is_small || x.dtype() == DType::F64 {
+                    self.contiguous(&result)
+                } else {
+                    self.laid_out_like(result, &[x, weight])
+                }
+            }
+            _ => self.laid_out_like(result, &[x, weight]),
+        }
+    }
+
     /// A view if the strides allow one, and otherwise a contiguous copy.
     pub(crate) fn reshape(&self, x: &Tensor, sizes: &[usize]) -> Result<Tensor> {
         x.try_view(sizes)?.map_or_else(|| self.copy(x, MemoryFormat::Contiguous)?.view(sizes), Ok)

@@ -19,7 +19,7 @@ impl Family for DenseOp {
                 let output_padding = args.values.last().copied().filter(|_| self == DenseOp::TransposedConvolution);
                 let (x, weight) = (x.get()?, weight.get()?);
                 let result = cx.convolution(x, weight, bias.get()?, &ConvSettings::new(settings, output_padding)?)?;
-                convolved_layout(cx, result, x, weight, groups.get()?).map(Into::into)
+                cx.laid_out_as_convolved(result, x, weight, groups.get()?).map(Into::into)
             }
             DenseOp::BatchNorm => args.call(cx, batch_norm),
         }
@@ -47,26 +47,6 @@ impl Family for DenseOp {
 
     fn layout(self) -> Layout {
         if self == DenseOp::Linear { Layout::Own } else { Layout::Inherits }
-    }
-}
-
-/// The result of a convolution with PyTorch's strides, which depend on the kernel that it would choose.
-fn convolved_layout(cx: &Context, result: Tensor, x: &Tensor, weight: &Tensor, groups: usize) -> Result<Tensor> {
-    /// A lone volume with no more elements in its first four dimensions goes to a kernel that knows one layout.
-    const SMALL_VOLUME: usize = 20480;
-    match (x.sizes(), weight.sizes()) {
-        // A signal is made contiguous first, and is then an image of one row.
-        ([_, _, _], [_, _, _]) => cx.laid_out_like(result.unsqueeze(2)?, &[&weight.unsqueeze(2)?])?.select(2, 0),
-        (&[batch, channels, depth, height, _], &[.., tall, wide]) => {
-            let is_small =
-                groups == 1 && batch == 1 && tall.min(wide) <= 3 && channels * depth * height <= SMALL_VOLUME;
-            if is_small || x.dtype() == DType::F64 {
-                cx.contiguous(&result)
-            } else {
-                cx.laid_out_like(result, &[x, weight])
-            }
-        }
-        _ => cx.laid_out_like(result, &[x, weight]),
     }
 }
 

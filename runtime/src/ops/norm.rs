@@ -149,6 +149,9 @@ pub(crate) fn group_norm(cx: &Context, op: NormOp, args: Args, channels_last: bo
     let (weight, bias, eps) = (args.get(rest)?, args.get(rest + 1)?, args.get(rest + 2)?);
     let &[batch, channels, ..] = x.sizes() else { bail!("expected a batch and channels, not {x:?}") };
     let groups = if op == NormOp::GroupNorm { args.get(1)? } else { channels.max(1) };
+    if op == NormOp::InstanceNorm && x.numel() == 0 {
+        return cx.empty(x.sizes(), x.dtype());
+    }
     ensure!(groups > 0 && channels % groups == 0, "{channels} channels do not make {groups} equal groups");
     ensure!(!x.sizes()[1..].contains(&0), "only the batch of {x:?} may be empty");
     let dtype = working_dtype(x)?;

@@ -47,8 +47,11 @@ pub(crate) fn pool(cx: &Context, op: PoolOp, args: Args) -> Result<(Tensor, Opti
         return Ok((values.select(0, 0)?, indices.map(|indices| indices.select(0, 0)).transpose()?));
     }
     ensure!(x.dtype().is_float() || x.dtype().is_integral() && x.dtype() != DType::Bool, "{x:?} cannot be pooled");
+    // PyTorch takes this for a mean, which needs no elements.
+    if is_adaptive && x.numel() == 0 && rank > 1 && args.get::<Ints>(2)?.iter().all(|&size| size == 1) {
+        return Ok((cx.mean(x, &(2..x.rank()).collect::<Dims>(), true)?, None));
+    }
     let (rules, sizes) = rules(op, args, x)?;
-
     let has_indices = matches!(op, PoolOp::MaxWithIndices | PoolOp::AdaptiveMax | PoolOp::FractionalMax);
     if checked_numel(&sizes)? == 0 {
         return Ok((cx.empty(&sizes, x.dtype())?, has_indices.then(|| cx.empty(&sizes, DType::I64)).transpose()?));

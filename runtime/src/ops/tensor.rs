@@ -27,8 +27,10 @@ impl Family for TensorOp {
             TensorOp::FromData => args.call(cx, from_data)?,
             TensorOp::Clone => cx.copy(x()?, args.get::<Option<_>>(1)?.unwrap_or(MemoryFormat::Preserve))?.into(),
             TensorOp::Write => match args.get::<&Value>(1)? {
-                Value::Tensor(value) => cx.write(x()?, value)?.into(),
-                number => cx.write(x()?, &fill_value(number.get()?, x()?.dtype())?)?.into(),
+                Value::Tensor(value) if value.rank() > 0 => cx.write(x()?, value)?.into(),
+                // Filling is the one write that a tensor which repeats its elements takes.
+                Value::Tensor(value) => cx.write(&x()?.without_repeats()?, value)?.into(),
+                number => cx.write(&x()?.without_repeats()?, &fill_value(number.get()?, x()?.dtype())?)?.into(),
             },
             TensorOp::WriteBack => args.call(cx, write_back)?,
             TensorOp::WriteOut => args.call(cx, write_out)?,

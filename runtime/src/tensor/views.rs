@@ -7,6 +7,12 @@ use super::{Dims, Header, Tensor, checked_numel, view_strides, wrap_dim, wrap_di
 use crate::Result;
 
 impl Tensor {
+    /// With size 1 in each dimension that was expanded.
+    pub fn without_repeats(&self) -> Result<Tensor> {
+        let mut repeated = (0..self.rank()).filter(|&dim| self.strides()[dim] == 0 && self.sizes()[dim] > 1);
+        repeated.try_fold(self.clone(), |x, dim| x.narrow(dim, 0, 1))
+    }
+
     /// Any view that stays inside the storage. The offset counts from the storage's start.
     pub fn as_strided(&self, sizes: Dims, strides: Dims, offset: usize) -> Result<Tensor> {
         let Header { storage, dtype, quantization, .. } = self.header();

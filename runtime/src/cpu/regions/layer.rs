@@ -140,7 +140,11 @@ impl PackedLayer {
             result = result.select(0, 0)?;
         }
         if *keeps_strides {
-            result = cx.laid_out_like(result, &[x, if is_scale { x } else { weight }])?;
+            result = if is_scale {
+                cx.laid_out_like(result, &[x])?
+            } else {
+                cx.laid_out_as_convolved(result, x, weight, shape.groups)?
+            };
         }
         Ok(Some(result))
     }

@@ -44,7 +44,7 @@ pub(super) fn elements(cx: &Context, x: &Tensor, dim: i64, index: &Tensor) -> Re
     ensure!(fits || index.numel() == 0, "the index {index:?} does not fit {x:?} outside dimension {dim}");
     // An expanded index is located once.
     let repeats = |at: usize| index.strides()[at] == 0 && index.sizes()[at] > 1;
-    let distinct = (0..index.rank()).filter(|&at| repeats(at)).try_fold(index.clone(), |i, at| i.narrow(at, 0, 1))?;
+    let distinct = index.without_repeats()?;
     let (size, stride) = axis(x, dim);
     let indices = [Indices { indices: integers(cx, &distinct)?, size, stride }];
     let offsets = cx.backend.locate(distinct.sizes(), &indices, false)?;
