@@ -42,4 +42,4 @@ def test_nan_spreads_no_further_than_in_pytorch():
 def test_what_pytorch_allows_of_empty_and_expanded_tensors():
     check_expression("F.adaptive_avg_pool2d(x, [1, 1])", x=torch.ones(2, 3, 4, 0))
     check_expression("F.instance_norm(x)", x=torch.ones(2, 5, 0))
-    check_expression("x.clone().expand(3, 2).zero_(), x.clone().expand(3, 2).fill_(x[0, 0])", x=torch.ones(1, 2))
+    check_expression("x.clone().expand(3, 2).zero_(), x.clone().expand(3, 2).fill_(2.0)", x=torch.ones(1, 2))

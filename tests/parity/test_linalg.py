@@ -92,3 +92,13 @@ def test_singular_matrices():
 def test_least_squares_broadcasts_its_batch(sizes):
     a, b = (torch.randn(size, dtype=torch.float64) for size in sizes)
     check_expression("torch.linalg.lstsq(a, b, driver='gelsd')", a=a, b=b)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_matrices_that_are_factored_in_blocks(dtype):
+    a, b = torch.randn(2, 70, 70, dtype=dtype), torch.randn(2, 70, 37, dtype=dtype)
+    check_expression("torch.linalg.lu_factor(a), torch.linalg.solve(a, b), torch.linalg.slogdet(a)", a=a, b=b)
+    check_expression("torch.linalg.qr(b), torch.linalg.qr(b.mT), torch.linalg.qr(b, mode='complete')", b=b)
+    check_expression("torch.linalg.cholesky(a @ a.mH), torch.linalg.cholesky_ex(a + a.mH)[1]", a=a)
+    a[:, :, 40] = 0
+    check_expression("torch.linalg.lu_factor_ex(a)", a=a)

@@ -3,10 +3,12 @@
 pub mod aligned;
 pub mod attention;
 pub mod conv;
+pub mod doubles;
 pub mod elementwise;
 pub mod fft;
 pub mod fork;
 pub mod gemm;
+pub mod halves;
 pub mod idle;
 pub mod limits;
 pub mod math;

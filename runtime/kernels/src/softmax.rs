@@ -6,6 +6,8 @@ use crate::simd::{Floats, Isa, Simd, dispatch};
 
 /// The fewest elements that are worth another thread.
 const GRAIN: usize = 8192;
+/// The most columns that are worked on at once.
+const STRIP: usize = 256;
 /// Sums restart this often, so that a long one keeps its precision.
 const SUM_BLOCK: usize = 4096;
 
@@ -29,12 +31,16 @@ impl Softmax {
         if output.is_empty() {
             return;
         }
-        let plane = len * inner;
-        threads.for_rows(output, plane, GRAIN.div_ceil(plane), |first, output| {
-            let planes = input[first * plane..].chunks_exact(plane).zip(output.chunks_exact_mut(plane));
-            dispatch!(isa, s => for (input, output) in planes {
-                if inner == 1 { self.row(s, input, output) } else { self.columns(s, input, inner, output) }
+        if inner == 1 {
+            return threads.for_rows(output, len, GRAIN.div_ceil(len), |first, output| {
+                let rows = input[first * len..].chunks_exact(len).zip(output.chunks_exact_mut(len));
+                dispatch!(isa, s => for (input, output) in rows {
+                    self.row(s, input, output);
+                });
             });
+        }
+        threads.for_strips(output, [len, inner], STRIP, GRAIN, |start, rows| {
+            dispatch!(isa, s => self.strip(s, &input[start..], inner, rows));
         });
     }
 
@@ -76,26 +82,32 @@ impl Softmax {
         }
     }
 
-    /// Takes one column in each lane.
+    /// Takes one column in each lane, and goes through the rows three times.
     #[inline(always)]
-    fn columns<S: Simd>(self, s: S, input: &[f32], width: usize, output: &mut [f32]) {
-        for column in (0..width).step_by(S::LANES) {
-            let mut peak = s.splat(f32::NEG_INFINITY);
-            for row in input.chunks_exact(width) {
-                peak = s.load_partial(&row[column..]).max(peak);
+    fn strip<S: Simd>(self, s: S, input: &[f32], stride: usize, rows: &mut [&mut [f32]]) {
+        let (width, mut peaks, mut totals) = (rows[0].len(), [f32::NEG_INFINITY; STRIP], [0.0; STRIP]);
+        let peaks = &mut peaks[..width.next_multiple_of(S::LANES)];
+        for row in input.chunks(stride).take(rows.len()) {
+            for (peak, from) in peaks.chunks_exact_mut(S::LANES).zip(row[..width].chunks(S::LANES)) {
+                s.load_partial(from).max(s.load(peak)).store(peak);
             }
-            let peak = self.shift(s, peak);
-            let mut total = s.zero();
-            for (from, to) in input.chunks_exact(width).zip(output.chunks_exact_mut(width)) {
-                let shifted = s.load_partial(&from[column..]) - peak;
+        }
+        for (from, to) in input.chunks(stride).zip(&mut *rows) {
+            let sums = peaks.chunks_exact(S::LANES).zip(totals.chunks_exact_mut(S::LANES));
+            for ((peak, total), (from, to)) in sums.zip(from[..width].chunks(S::LANES).zip(to.chunks_mut(S::LANES))) {
+                let shifted = s.load_partial(from) - self.shift(s, s.load(peak));
                 let power = exp_normal(s, shifted);
-                if self == Self::Log { shifted } else { power }.store_partial(&mut to[column..]);
-                total = total + power;
+                if self == Self::Log { shifted } else { power }.store_partial(to);
+                (s.load(total) + power).store(total);
             }
-            let finish = self.finish(s, total);
-            for row in output.chunks_exact_mut(width) {
-                let value = s.load_partial(&row[column..]);
-                if self == Self::Log { value - finish } else { value * finish }.store_partial(&mut row[column..]);
+        }
+        for total in totals[..peaks.len()].chunks_exact_mut(S::LANES) {
+            self.finish(s, s.load(total)).store(total);
+        }
+        for row in rows {
+            for (finish, lanes) in totals.chunks_exact(S::LANES).zip(row.chunks_mut(S::LANES)) {
+                let (value, finish) = (s.load_partial(lanes), s.load(finish));
+                if self == Self::Log { value - finish } else { value * finish }.store_partial(lanes);
             }
         }
     }
@@ -138,7 +150,7 @@ mod tests {
 
     #[test]
     fn matches_the_definition_with_special_values() {
-        for (len, inner) in [(1, 1), (5, 1), (16, 1), (77, 1), (3, 2), (9, 35)] {
+        for (len, inner) in [(1, 1), (5, 1), (16, 1), (77, 1), (3, 2), (9, 35), (2, 600)] {
             let plane = len * inner;
             let mut input: Vec<f32> = noise(6 * plane, 1).iter().map(|x| 30.0 * x + 500.0).collect();
             input[plane..2 * plane].fill(f32::NEG_INFINITY);

@@ -1,6 +1,12 @@
 //! Triangular factors, in the forms that LAPACK gives them.
 
-use crate::{Failure, Matrix, Number};
+use faer::linalg::solvers::LltError;
+use faer::{MatRef, Side};
+
+use crate::{Failure, Matrix, Number, view_mut};
+
+/// From this side on, faer's blocked routines are the faster.
+const LARGE: usize = 32;
 
 /// Gaussian elimination with partial pivoting.
 pub struct Lu<T> {
@@ -15,15 +21,39 @@ fn swap_rows<T>(elements: &mut [T], columns: usize, first: usize, second: usize)
 }
 
 /// `target -= factor * source`.
-fn subtract<T: Number>(target: &mut [T], factor: T, source: &[T]) {
+pub fn subtract<T: Number>(target: &mut [T], factor: T, source: &[T]) {
     target.iter_mut().zip(source).for_each(|(target, &source)| *target -= factor * source);
 }
 
 impl<T: Number> Lu<T> {
     pub fn new(a: Matrix<T>) -> Self {
-        let (mut triangles, mut swaps, mut info, n) = (a.elements.to_vec(), Vec::new(), 0, a.columns);
+        let blocked = (a.rows == a.columns && a.rows >= LARGE).then(|| Self::blocked(a));
+        blocked.flatten().unwrap_or_else(|| Self::row_by_row(a))
+    }
+
+    /// None for a singular matrix, which faer divides by zero for.
+    fn blocked(a: Matrix<T>) -> Option<Self> {
+        let (factored, n) = (a.view().partial_piv_lu(), a.rows);
+        let (lower, upper) = (factored.L(), factored.U());
+        if upper.diagonal().column_vector().iter().any(|pivot| !pivot.modulus().is_normal()) {
+            return None;
+        }
+        let mut triangles = vec![T::zero(); n * n];
+        view_mut(&mut triangles, n).copy_from_triangular_upper(upper);
+        view_mut(&mut triangles, n).copy_from_strict_triangular_lower(lower);
+        let mut order: Vec<usize> = (0..n).collect();
+        let swap = |(row, wanted): (usize, &usize)| {
+            let other = order.iter().position(|held| held == wanted).unwrap_or(row);
+            order.swap(row, other);
+            other
+        };
+        Some(Lu { triangles, swaps: factored.P().arrays().0.iter().enumerate().map(swap).collect(), info: 0 })
+    }
+
+    fn row_by_row(a: Matrix<T>) -> Self {
+        let (mut triangles, mut swaps, mut info, n) = (a.elements.to_vec(), Vec::with_capacity(a.rows), 0, a.columns);
         for step in 0..a.rows.min(n) {
-            let size = |row: usize| triangles[row * n + step].norm1();
+            let size = |row: usize| triangles[row * n + step].complex().l1_norm();
             let largest = (step..a.rows).fold(step, |best, row| if size(row) > size(best) { row } else { best });
             swaps.push(largest);
             swap_rows(&mut triangles, n, step, largest);
@@ -52,11 +82,11 @@ impl<T: Number> Lu<T> {
     /// The determinant, its sign, and the logarithm of its magnitude.
     pub fn determinant(&self) -> [T; 3] {
         let swapped = self.swaps.iter().enumerate().filter(|(row, other)| row != *other).count();
-        let parity = T::from_real(if swapped % 2 == 0 { 1.0 } else { -1.0 });
+        let parity = T::of(if swapped % 2 == 0 { 1.0 } else { -1.0 });
         let diagonal = self.triangles.iter().step_by(self.swaps.len() + 1);
         diagonal.fold([parity, parity, T::zero()], |[value, sign, logarithm], &pivot| {
-            let direction = if pivot.modulus() == 0.0 { pivot } else { pivot / T::from_real(pivot.modulus()) };
-            [value * pivot, sign * direction, logarithm + T::from_real(pivot.modulus().ln())]
+            let direction = if pivot.modulus() == 0.0 { pivot } else { pivot / T::of(pivot.modulus()) };
+            [value * pivot, sign * direction, logarithm + T::of(pivot.modulus().ln())]
         })
     }
 }
@@ -64,10 +94,10 @@ impl<T: Number> Lu<T> {
 pub fn permutation<T: Number>(rows: usize, pivots: &[T], out: &mut [T]) -> Result<(), Failure> {
     let mut order: Vec<usize> = (0..rows).collect();
     for (row, pivot) in pivots.iter().enumerate() {
-        if !(1.0..=rows as f64).contains(&pivot.real()) {
+        if !(1.0..=rows as f64).contains(&pivot.complex().re) {
             return Err(Failure::BadPivot);
         }
-        order.swap(row, pivot.real() as usize - 1);
+        order.swap(row, pivot.complex().re as usize - 1);
     }
     out.fill(T::zero());
     order.iter().enumerate().for_each(|(column, row)| out[row * rows + column] = T::one());
@@ -77,6 +107,15 @@ pub fn permutation<T: Number>(rows: usize, pivots: &[T], out: &mut [T]) -> Resul
 /// Replaces `x`, which has this many columns, by the solution for one triangle of the square `a`.
 pub fn substitute<T: Number>(a: &[T], upper: bool, unit: bool, x: &mut [T], columns: usize) {
     let n = x.len().checked_div(columns).unwrap_or(0);
+    if n >= LARGE {
+        let (a, x) = (MatRef::from_row_major_slice(a, n, n), view_mut(x, columns));
+        return match (upper, unit) {
+            (false, false) => a.solve_lower_triangular_in_place(x),
+            (false, true) => a.solve_unit_lower_triangular_in_place(x),
+            (true, false) => a.solve_upper_triangular_in_place(x),
+            (true, true) => a.solve_unit_upper_triangular_in_place(x),
+        };
+    }
     for row in (0..n).map(|step| if upper { n - 1 - step } else { step }) {
         let (above, rest) = x.split_at_mut(row * columns);
         let (target, below) = rest.split_at_mut(columns);
@@ -90,6 +129,22 @@ pub fn substitute<T: Number>(a: &[T], upper: bool, unit: bool, x: &mut [T], colu
 
 /// Returns `info`. If that is not 0, the factor is NaN.
 pub fn cholesky<T: Number>(a: Matrix<T>, lower: &mut [T]) -> usize {
+    let info = if a.rows >= LARGE { blocked_cholesky(a, lower) } else { cholesky_by_elements(a, lower) };
+    if info != 0 {
+        lower.fill(T::of(f64::NAN));
+    }
+    info
+}
+
+fn blocked_cholesky<T: Number>(a: Matrix<T>, lower: &mut [T]) -> usize {
+    match a.view().llt(Side::Lower) {
+        Ok(factored) => view_mut(lower, a.rows).copy_from(factored.L()),
+        Err(LltError::NonPositivePivot { index }) => return index + 1,
+    }
+    0
+}
+
+fn cholesky_by_elements<T: Number>(a: Matrix<T>, lower: &mut [T]) -> usize {
     let n = a.rows;
     lower.fill(T::zero());
     for (row, column) in (0..n).flat_map(|row| (0..=row).map(move |column| (row, column))) {
@@ -97,57 +152,11 @@ pub fn cholesky<T: Number>(a: Matrix<T>, lower: &mut [T]) -> usize {
         let rest = pairs.fold(a.elements[row * n + column], |rest, (&x, &y)| rest - x * y.conjugate());
         lower[row * n + column] = if column < row {
             rest / lower[column * n + column]
-        } else if rest.real() > 0.0 {
-            T::from_real(rest.real().sqrt())
+        } else if rest.complex().re > 0.0 {
+            T::of(rest.complex().re.sqrt())
         } else {
-            lower.fill(T::from_real(f64::NAN));
             return row + 1;
         };
     }
     0
-}
-
-/// Multiplies the columns from `start` on by `I - factor v v^H`. `rows` begins at the row where `v` does.
-fn apply_reflector<T: Number>(vector: &[T], factor: T, rows: &mut [T], columns: usize, start: usize) {
-    let mut projection = vec![T::zero(); columns - start];
-    for (row, &v) in rows.chunks_exact(columns).zip(vector) {
-        subtract(&mut projection, -v.conjugate(), &row[start..]);
-    }
-    for (row, &v) in rows.chunks_exact_mut(columns).zip(vector) {
-        subtract(&mut row[start..], factor * v, &projection);
-    }
-}
-
-/// The Householder vector of column `step`, whose leading 1 is not stored.
-fn vector_at<T: Number>(elements: &[T], columns: usize, step: usize) -> Vec<T> {
-    let below = elements[step * columns + step..].iter().step_by(columns).skip(1);
-    std::iter::once(T::one()).chain(below.copied()).collect()
-}
-
-pub fn reflectors<T: Number>(a: Matrix<T>, out: &mut [T], factors: &mut [T]) {
-    let n = a.columns;
-    out.copy_from_slice(a.elements);
-    for (step, factor) in factors.iter_mut().enumerate() {
-        let column = &mut out[step * n + step..];
-        let (head, tail) =
-            (column[0], column.iter().step_by(n).skip(1).fold(0.0, |norm: f64, x| norm.hypot(x.modulus())));
-        if tail == 0.0 && head.imaginary() == 0.0 {
-            *factor = T::zero();
-            continue;
-        }
-        let diagonal = T::from_real(-tail.hypot(head.modulus()).copysign(head.real()));
-        *factor = (diagonal - head) / diagonal;
-        column.iter_mut().step_by(n).for_each(|x| *x /= head - diagonal);
-        column[0] = diagonal;
-        apply_reflector(&vector_at(out, n, step), factor.conjugate(), &mut out[step * n..], n, step + 1);
-    }
-}
-
-pub fn reflect<T: Number>(reflectors: Matrix<T>, factors: &[T], columns: usize, q: &mut [T]) {
-    q.fill(T::zero());
-    q.iter_mut().step_by(columns + 1).take(columns).for_each(|one| *one = T::one());
-    for (step, &factor) in factors.iter().enumerate().take(columns).rev() {
-        let vector = vector_at(reflectors.elements, reflectors.columns, step);
-        apply_reflector(&vector, factor, &mut q[step * columns..], columns, step);
-    }
 }

@@ -1,9 +1,12 @@
 //! Decomposes and solves one matrix at a time, in double precision.
 //!
-//! This is a crate of its own, with no generic entry point, so that nalgebra's code is compiled once. The triangular
-//! factors are written here, since PyTorch exposes LAPACK's pivots and reflectors, and factors singular matrices too.
+//! This is a crate of its own, with no generic entry point, so that faer's code is compiled once. Small triangular
+//! factors take plain loops, which start sooner. So do singular ones and reflectors, where PyTorch exposes LAPACK's choices.
 
 mod factor;
+mod number;
+pub mod product;
+mod reflectors;
 mod spectrum;
 mod svd;
 #[cfg(test)]
@@ -11,8 +14,9 @@ mod tests;
 
 use std::fmt;
 
-use nalgebra::ComplexField;
+use faer::{MatMut, MatRef};
 use num_complex::Complex64;
+use number::Number;
 
 /// What to compute. The first input is always the `m` by `n` matrix `A`, and `k` is the smaller of the two.
 ///
@@ -100,8 +104,8 @@ impl Routine {
                 x.copy_from_slice(b.elements);
                 factor::substitute(a.elements, upper, unit, x, b.columns);
             }
-            (Routine::Reflectors, [reflectors, factors]) => factor::reflectors(a, reflectors, factors),
-            (Routine::Reflect { columns }, [q]) => factor::reflect(a, b.elements, columns, q),
+            (Routine::Reflectors, [reflectors, factors]) => reflectors::factor(a, reflectors, factors),
+            (Routine::Reflect { columns }, [q]) => reflectors::multiply_out(a, b.elements, columns, q),
             (Routine::SingularValues, [values]) => svd::singular_values(a, values)?,
             (Routine::Svd { full }, [u, values, vh]) => svd::svd(a, full, u, values, vh)?,
             (Routine::HermitianEigen, [values, vectors]) => spectrum::hermitian_eigen(a, values, vectors)?,
@@ -122,6 +126,18 @@ pub struct Matrix<'a, T> {
     pub columns: usize,
 }
 
+impl<'a, T> Matrix<'a, T> {
+    fn view(self) -> MatRef<'a, T> {
+        MatRef::from_row_major_slice(self.elements, self.rows, self.columns)
+    }
+}
+
+/// Row-major elements as a matrix of this many columns.
+fn view_mut<T>(elements: &mut [T], columns: usize) -> MatMut<'_, T> {
+    let rows = elements.len().checked_div(columns).unwrap_or(0);
+    MatMut::from_row_major_slice_mut(elements, rows, columns)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     NotFinite,
@@ -140,12 +156,3 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
-
-trait Number: ComplexField<RealField = f64> + Copy {
-    fn whole(value: usize) -> Self {
-        Self::from_real(value as f64)
-    }
-}
-
-impl Number for f64 {}
-impl Number for Complex64 {}

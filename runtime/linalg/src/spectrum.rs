@@ -1,24 +1,23 @@
 //! Eigenvalues.
 
-use nalgebra::{DMatrix, DVector};
+use faer::linalg::solvers::Eigen;
+use faer::{Mat, Side};
 use num_complex::Complex64;
 
-use crate::{Failure, Matrix, Number};
+use crate::{Failure, Matrix, Number, view_mut};
 
-/// An entry counts as zero once it is this small beside its neighbours.
-const TOLERANCE: f64 = 5.0 * f64::EPSILON;
-
-/// The methods need a few rounds for each value.
-fn most_rounds(values: usize) -> usize {
-    100 * values
+/// The matrix divided by a power of two near its largest entry, so that no square leaves the range, and that power.
+pub fn scaled<T: Number>(mut a: Mat<T>) -> Result<(Mat<T>, f64), Failure> {
+    if !a.is_all_finite() {
+        return Err(Failure::NotFinite);
+    }
+    let scale = a.norm_max().max(f64::MIN_POSITIVE).log2().floor().exp2();
+    a.col_iter_mut().flat_map(|column| column.iter_mut()).for_each(|x| *x *= T::of(scale.recip()));
+    Ok((a, scale))
 }
 
-pub fn finite<T: Number>(a: DMatrix<T>) -> Result<DMatrix<T>, Failure> {
-    if a.iter().all(T::is_finite) { Ok(a) } else { Err(Failure::NotFinite) }
-}
-
-pub fn store<T: Number>(values: impl IntoIterator<Item = f64>, out: &mut [T]) {
-    out.iter_mut().zip(values).for_each(|(out, value)| *out = T::from_real(value));
+pub fn store<T: Number>(values: impl IntoIterator<Item = f64>, scale: f64, out: &mut [T]) {
+    out.iter_mut().zip(values).for_each(|(out, value)| *out = T::of(value * scale));
 }
 
 pub fn hermitian_eigen<T: Number>(a: Matrix<T>, values: &mut [T], vectors: &mut [T]) -> Result<(), Failure> {
@@ -26,28 +25,15 @@ pub fn hermitian_eigen<T: Number>(a: Matrix<T>, values: &mut [T], vectors: &mut 
     if n == 0 {
         return Ok(());
     }
-    let lower = DMatrix::from_fn(n, n, |row, column| match a.elements[row * n + column] {
-        element if row == column => T::from_real(element.real()),
+    let (lower, scale) = scaled(Mat::from_fn(n, n, |row, column| match a.elements[row * n + column] {
+        element if row == column => T::of(element.complex().re),
         element if row > column => element,
         _ => T::zero(),
-    });
-    let eigen = finite(lower)?.try_symmetric_eigen(f64::EPSILON, most_rounds(n)).ok_or(Failure::NoConvergence)?;
-    let mut order: Vec<usize> = (0..n).collect();
-    order.sort_by(|&first, &second| eigen.eigenvalues[first].total_cmp(&eigen.eigenvalues[second]));
-    store(order.iter().map(|&index| eigen.eigenvalues[index]), values);
-    vectors.iter_mut().enumerate().for_each(|(at, out)| *out = eigen.eigenvectors[(at / n, order[at % n])]);
+    }))?;
+    let found = lower.self_adjoint_eigen(Side::Lower).or(Err(Failure::NoConvergence))?;
+    store(found.S().column_vector().iter().map(|value| value.complex().re), scale, values);
+    view_mut(vectors, n).copy_from(found.U());
     Ok(())
-}
-
-/// The unitary `Q` and the triangular `T` of `A = Q T Q^H`.
-fn schur(a: DMatrix<Complex64>) -> Result<(DMatrix<Complex64>, DMatrix<Complex64>), Failure> {
-    // The shifts stall on matrices with much symmetry, such as permutations. A reflection with no pattern breaks it.
-    let n = a.nrows();
-    let normal = DVector::from_fn(n, |row, _| Complex64::cis((row * row + 1) as f64) * (1.0 + 1.0 / (row + 1) as f64));
-    let mirror = DMatrix::identity(n, n) - &normal * normal.adjoint() * Complex64::from(2.0 / normal.norm_squared());
-    let attempt = |a: DMatrix<Complex64>| a.try_schur(f64::EPSILON, most_rounds(n)).map(|schur| schur.unpack());
-    let mirrored = || attempt(&mirror * &a * &mirror).map(|(q, triangle)| (&mirror * q, triangle));
-    attempt(a.clone()).or_else(mirrored).ok_or(Failure::NoConvergence)
 }
 
 /// Each output comes as its real and its imaginary parts.
@@ -56,26 +42,18 @@ pub fn eigen<T: Number>(a: Matrix<T>, values: [&mut [T]; 2], vectors: [&mut [T];
     if n == 0 {
         return Ok(());
     }
-    let elements = a.elements.iter().map(|x| Complex64::new(x.real(), x.imaginary()));
-    let matrix = finite(DMatrix::from_row_iterator(n, n, elements))?;
-    let (noise, is_real) = ((matrix.norm() * TOLERANCE).max(1e-150), matrix.iter().all(|x| x.im == 0.0));
-    let (q, triangle) = schur(matrix)?;
-    for column in 0..n {
-        let value = triangle[(column, column)];
-        let mut vector = DVector::from_fn(n, |row, _| Complex64::from(f64::from(row == column)));
-        for row in (0..column).rev() {
-            let sum: Complex64 = (row + 1..=column).map(|known| triangle[(row, known)] * vector[known]).sum();
-            let gap = value - triangle[(row, row)];
-            vector[row] = sum / if gap.norm() < noise { noise.into() } else { gap };
-            vector.normalize_mut();
-        }
-        let vector = &q * vector;
+    let is_real = a.elements.iter().all(|x| x.complex().im == 0.0);
+    let (matrix, scale) = scaled(Mat::from_fn(n, n, |row, column| a.elements[row * n + column].complex()))?;
+    let noise = matrix.norm_l2() * 5.0 * f64::EPSILON * n as f64;
+    let found = Eigen::new(matrix.as_ref()).or(Err(Failure::NoConvergence))?;
+    for (column, (value, vector)) in found.S().column_vector().iter().zip(found.U().col_iter()).enumerate() {
         // As in LAPACK, a real eigenvalue of a real matrix is exactly real, and so is a vector's largest component.
-        let keep = if is_real && value.im.abs() < noise * n as f64 { 0.0 } else { 1.0 };
-        (values[0][column], values[1][column]) = (T::from_real(value.re), T::from_real(value.im * keep));
+        let imaginary = if is_real && value.im.abs() < noise { 0.0 } else { value.im };
+        (values[0][column], values[1][column]) = (T::of(value.re * scale), T::of(imaginary * scale));
         let largest = vector.iter().fold(Complex64::ZERO, |best, &x| if x.norm() > best.norm() { x } else { best });
-        for (row, x) in vector.iter().map(|x| x * largest.conj() / largest.norm()).enumerate() {
-            (vectors[0][row * n + column], vectors[1][row * n + column]) = (T::from_real(x.re), T::from_real(x.im));
+        let turn = largest.conj() / largest.norm() / vector.norm_l2();
+        for (row, x) in vector.iter().map(|x| x * turn).enumerate() {
+            (vectors[0][row * n + column], vectors[1][row * n + column]) = (T::of(x.re), T::of(x.im));
         }
     }
     Ok(())

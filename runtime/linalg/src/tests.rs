@@ -1,4 +1,4 @@
-use nalgebra::DMatrix;
+use faer::{Mat, Scale};
 
 use super::*;
 
@@ -36,62 +36,65 @@ fn bad_inputs_are_failures() {
 }
 
 /// Products of two thin matrices of small whole numbers, so that many have low rank, zeros and repeated values.
-fn awkward_matrices(rows: usize, columns: usize) -> impl Iterator<Item = DMatrix<Complex64>> {
+fn awkward_matrices(rows: usize, columns: usize) -> impl Iterator<Item = Mat<Complex64>> {
     let mut state = (rows * 31 + columns) as u64;
     let mut draw = move |spread: u64| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         ((state >> 33) % (2 * spread + 1)) as f64 - spread as f64
     };
-    let cycle = DMatrix::from_fn(rows, columns, |row, column| f64::from((row + 1) % columns == column).into());
+    let cycle = Mat::from_fn(rows, columns, |row, column| f64::from((row + 1) % columns == column).into());
     let random = (0..96).map(move |index| {
         let (inner, spread, imaginary) = (index % 8, [1, 1000][index / 8 % 2], (index / 16 % 2) as f64);
-        let mut factor = |m, n| DMatrix::from_fn(m, n, |_, _| Complex64::new(draw(spread), draw(spread) * imaginary));
-        factor(rows, inner) * factor(inner, columns) * Complex64::from([1.0, 1e-20, 1e20][index / 32])
+        let mut factor = |m, n| Mat::from_fn(m, n, |_, _| Complex64::new(draw(spread), draw(spread) * imaginary));
+        factor(rows, inner) * factor(inner, columns) * Scale(Complex64::from([1.0, 1e-20, 1e20][index / 32]))
     });
     random.chain([cycle])
 }
 
 /// The outputs as matrices, a vector being a column. A matrix with no imaginary part takes the real path.
-fn outputs_for(routine: Routine, a: &DMatrix<Complex64>) -> Vec<DMatrix<Complex64>> {
-    let (elements, (rows, columns)) = (a.transpose().as_slice().to_vec(), a.shape());
+fn outputs_for(routine: Routine, a: &Mat<Complex64>) -> Vec<Mat<Complex64>> {
+    let (elements, (rows, columns)) = (a.row_iter().flat_map(|row| row.iter().copied()).collect::<Vec<_>>(), a.shape());
     let sizes = routine.output_sizes(rows, columns, 0);
     let mut outputs: Vec<Vec<_>> = sizes.iter().map(|sizes| vec![Complex64::ZERO; sizes.iter().product()]).collect();
     if elements.iter().all(|x| x.im == 0.0) {
         let real = run(routine, &[(&elements.iter().map(|x| x.re).collect::<Vec<_>>(), columns)]);
-        let real = real.unwrap_or_else(|failure| panic!("{failure}: {a}"));
+        let real = real.unwrap_or_else(|failure| panic!("{failure}: {a:?}"));
         outputs = real.iter().map(|output| output.iter().map(Complex64::from).collect()).collect();
     } else {
         let mut targets: Vec<_> = outputs.iter_mut().map(Vec::as_mut_slice).collect();
         let outcome = routine.run_complex(&[Matrix { elements: &elements, rows, columns }], &mut targets);
-        outcome.unwrap_or_else(|failure| panic!("{failure}: {a}"));
+        outcome.unwrap_or_else(|failure| panic!("{failure}: {a:?}"));
     }
-    let matrix =
-        |(output, sizes): (&Vec<_>, &Vec<usize>)| DMatrix::from_row_slice(sizes[0], output.len() / sizes[0], output);
+    let matrix = |(output, sizes): (&Vec<_>, &Vec<usize>)| {
+        MatRef::from_row_major_slice(output, sizes[0], output.len() / sizes[0]).to_owned()
+    };
     outputs.iter().zip(&sizes).map(matrix).collect()
 }
 
 #[track_caller]
-fn assert_near(got: DMatrix<Complex64>, want: &DMatrix<Complex64>, scale: f64) {
-    let error = (&got - want).norm();
-    assert!(error <= 1e-12 * scale, "off by {:e}: {got} for {want}", error / scale);
+fn assert_near(got: Mat<Complex64>, want: &Mat<Complex64>, scale: f64) {
+    let error = (&got - want).norm_l2();
+    assert!(error <= 1e-12 * scale, "off by {:e}: {got:?} for {want:?}", error / scale);
 }
 
 #[track_caller]
-fn assert_unitary(q: &DMatrix<Complex64>) {
-    assert_near(q.adjoint() * q, &DMatrix::identity(q.ncols(), q.ncols()), 1.0);
+fn assert_unitary(q: &Mat<Complex64>) {
+    assert_near(q.adjoint() * q, &Mat::identity(q.ncols(), q.ncols()), 1.0);
 }
 
-fn diagonal(values: &DMatrix<Complex64>, (rows, columns): (usize, usize)) -> DMatrix<Complex64> {
-    DMatrix::from_fn(rows, columns, |row, column| if row == column { values[row] } else { Complex64::ZERO })
+fn diagonal(values: &Mat<Complex64>, (rows, columns): (usize, usize)) -> Mat<Complex64> {
+    Mat::from_fn(rows, columns, |row, column| if row == column { values[(row, 0)] } else { Complex64::ZERO })
 }
 
 #[test]
 fn singular_vectors_give_the_matrix_back() {
-    for a in [(1, 3), (2, 2), (3, 3), (6, 4), (4, 7), (8, 8)].into_iter().flat_map(|(m, n)| awkward_matrices(m, n)) {
+    for a in
+        [(1, 3), (2, 2), (3, 3), (6, 4), (4, 7), (8, 8), (40, 35)].into_iter().flat_map(|(m, n)| awkward_matrices(m, n))
+    {
         let [u, values, vh] = &outputs_for(Routine::Svd { full: true }, &a)[..] else { panic!() };
-        assert!(values.iter().rev().map(|x| x.re).is_sorted());
-        assert_near(u * diagonal(values, a.shape()) * vh, &a, a.norm());
-        assert_near(outputs_for(Routine::SingularValues, &a).remove(0), values, a.norm());
+        assert!(values.col(0).iter().rev().map(|x| x.re).is_sorted());
+        assert_near(u * diagonal(values, a.shape()) * vh, &a, a.norm_l2());
+        assert_near(outputs_for(Routine::SingularValues, &a).remove(0), values, a.norm_l2());
         assert_unitary(u);
         assert_unitary(vh);
     }
@@ -99,10 +102,10 @@ fn singular_vectors_give_the_matrix_back() {
 
 #[test]
 fn hermitian_eigenvectors_give_the_matrix_back() {
-    for a in [1, 2, 3, 5, 8].into_iter().flat_map(|n| awkward_matrices(n, n)).map(|a| a.adjoint() + a) {
+    for a in [1, 2, 3, 5, 8, 40].into_iter().flat_map(|n| awkward_matrices(n, n)).map(|a| a.adjoint() + &a) {
         let [values, q] = &outputs_for(Routine::HermitianEigen, &a)[..] else { panic!() };
-        assert!(values.iter().map(|x| x.re).is_sorted());
-        assert_near(q * diagonal(values, a.shape()) * q.adjoint(), &a, a.norm());
+        assert!(values.col(0).iter().map(|x| x.re).is_sorted());
+        assert_near(q * diagonal(values, a.shape()) * q.adjoint(), &a, a.norm_l2());
         assert_unitary(q);
     }
 }
@@ -111,8 +114,8 @@ fn hermitian_eigenvectors_give_the_matrix_back() {
 fn eigenvectors_are_only_scaled() {
     for a in [1, 2, 3, 4, 7].into_iter().flat_map(|n| awkward_matrices(n, n)) {
         let [re, im, vectors_re, vectors_im] = &outputs_for(Routine::Eigen, &a)[..] else { panic!() };
-        let (values, vectors) = (re + im * Complex64::I, vectors_re + vectors_im * Complex64::I);
-        assert_near(&a * &vectors, &(&vectors * diagonal(&values, a.shape())), a.norm());
-        assert!(vectors.column_iter().all(|vector| (vector.norm() - 1.0).abs() < 1e-12));
+        let (values, vectors) = (re + im * Scale(Complex64::I), vectors_re + vectors_im * Scale(Complex64::I));
+        assert_near(&a * &vectors, &(&vectors * diagonal(&values, a.shape())), a.norm_l2());
+        assert!(vectors.col_iter().all(|vector| (vector.norm_l2() - 1.0).abs() < 1e-12));
     }
 }

@@ -142,21 +142,15 @@ impl Cpu {
         match (x.dtype(), fold) {
             _ if out.is_empty() => {}
             (DType::F32, Some(fold)) => {
-                reduce::reduce(self.threads, fold, x.elements()?, extents, bytemuck::cast_slice_mut(out));
+                reduce::reduce::<f32>(self.threads, fold, x.elements()?, extents, bytemuck::cast_slice_mut(out));
             }
             (DType::F32, None) => fold_lines::<f32>(input, extents, out, 1.0, |total, x| total * x),
-            (DType::I64, Some(Fold::Max)) => fold_lines(input, extents, out, i64::MIN, i64::max),
-            (DType::I64, Some(Fold::Min)) => fold_lines(input, extents, out, i64::MAX, i64::min),
-            (DType::I64, Some(_)) => fold_lines(input, extents, out, 0, i64::wrapping_add),
+            (DType::I64, Some(fold)) => {
+                reduce::reduce::<i64>(self.threads, fold, x.elements()?, extents, bytemuck::cast_slice_mut(out));
+            }
             (DType::I64, None) => fold_lines(input, extents, out, 1, i64::wrapping_mul),
             (DType::F64, Some(fold)) => {
-                fold_lines(input, extents, out, fold.identity().into(), |total: f64, x| match fold {
-                    Fold::Sum => total + x,
-                    Fold::SumOfSquares => total + x * x,
-                    Fold::Max if beats(Extreme::Max, x, total) => x,
-                    Fold::Min if beats(Extreme::Min, x, total) => x,
-                    _ => total,
-                })
+                reduce::reduce::<f64>(self.threads, fold, x.elements()?, extents, bytemuck::cast_slice_mut(out));
             }
             (DType::F64, None) => fold_lines::<f64>(input, extents, out, 1.0, |total, x| total * x),
             _ => fold_lines(input, extents, out, Complex64::ONE, |total, x| total * x),

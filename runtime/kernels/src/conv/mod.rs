@@ -5,6 +5,7 @@ mod depthwise;
 mod gated;
 mod groups;
 mod indirect;
+mod planar;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,8 @@ pub struct Filter {
     outputs: usize,
     taps: usize,
     weights: Weights,
+    /// A second form for long lines, if there are few outputs.
+    planar: Option<planar::Weights>,
 }
 
 enum Weights {
@@ -55,7 +58,14 @@ impl Filter {
         } else {
             Weights::Groups(groups::Groups::new(isa, threads, weight, taps, groups, scales))
         };
-        Self { isa, inputs: group_inputs * groups, outputs, taps, weights }
+        Self {
+            isa,
+            inputs: group_inputs * groups,
+            outputs,
+            taps,
+            weights,
+            planar: planar::Weights::new(isa, weight, groups, scales),
+        }
     }
 
     pub fn inputs(&self) -> usize {
@@ -100,6 +110,9 @@ impl Filter {
         }
         let mut copy = None;
         let input = input.with_dense_rows(&mut copy);
+        if let Some(planar) = self.planar.as_ref().filter(|_| planar::Weights::suits(self.isa, window)) {
+            return planar.convolve(self.isa, threads, window, input, out, out_stride, epilogue);
+        }
         let groups = match &self.weights {
             Weights::Depthwise(weights) => {
                 return weights.convolve(self.isa, threads, window, input, out, out_stride, epilogue);

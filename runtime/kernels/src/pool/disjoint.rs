@@ -37,6 +37,35 @@ impl<'a, T> Disjoint<'a, T> {
 }
 
 impl super::Threads {
+    /// Shares out a dense array of sizes `[_, len, inner]` in strips: the same few columns of a slab's `len` rows.
+    ///
+    /// Calls `task(start, rows)`, where `start` is the place of the strip's first element. `grain` counts elements.
+    pub fn for_strips<T: Send>(
+        self,
+        data: &mut [T],
+        [len, inner]: [usize; 2],
+        widest: usize,
+        grain: usize,
+        task: impl Fn(usize, &mut [&mut [T]]) + Sync,
+    ) {
+        if data.is_empty() {
+            return;
+        }
+        let (slabs, across) = (data.len() / (len * inner), inner.div_ceil(widest));
+        let data = Disjoint::new(data);
+        self.for_ranges(slabs * across, grain / (len * widest.min(inner)), |strips| {
+            let mut rows = Vec::with_capacity(len);
+            for strip in strips {
+                let column = strip % across * widest;
+                let (start, width) = (strip / across * len * inner + column, widest.min(inner - column));
+                rows.clear();
+                // SAFETY: each strip comes once, and no two rows of any strips overlap.
+                rows.extend((0..len).map(|row| start + row * inner).map(|at| unsafe { data.slice(at..at + width) }));
+                task(start, &mut rows);
+            }
+        });
+    }
+
     /// Calls `task(index, chunk)` for each chunk of `chunk_len` elements. The last may be shorter.
     pub fn for_chunks<T: Send>(self, data: &mut [T], chunk_len: usize, task: impl Fn(usize, &mut [T]) + Sync) {
         let (len, chunk_len) = (data.len(), chunk_len.max(1));

@@ -25,6 +25,15 @@ impl Avx2 {
         found.then_some(Self(()))
     }
 
+    pub(super) fn within(_wider: super::Avx512) -> Self {
+        Self(())
+    }
+
+    intrinsics! {
+        pub(crate) fn widen_float16(self, bits: &[u16; 8]) -> F32x8 { F32x8(_mm256_cvtph_ps(bytemuck::cast(*bits))) }
+        pub(crate) fn narrow_float16(self, x: F32x8) -> [u16; 8] { bytemuck::cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x.0)) }
+    }
+
     /// Wraps the result of an intrinsic.
     #[inline(always)]
     pub fn ints(self, raw: __m256i) -> I32x8 {

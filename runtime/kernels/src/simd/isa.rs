@@ -87,6 +87,17 @@ impl Isa {
         }
     }
 
+    /// AVX2, if this set is that or includes it.
+    #[cfg(target_arch = "x86_64")]
+    #[inline]
+    pub(crate) fn as_avx2(self) -> Option<Avx2> {
+        match self {
+            Self::Scalar(_) => None,
+            Self::Avx2(s) => Some(s),
+            Self::Avx512(s) => Some(Avx2::within(s)),
+        }
+    }
+
     /// Whether this is AVX-512 with the VNNI dot products of bytes.
     pub fn has_vnni(self) -> bool {
         match self {

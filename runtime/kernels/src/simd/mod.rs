@@ -49,12 +49,24 @@ macro_rules! dispatch {
 #[doc(inline)]
 pub use dispatch;
 
+/// Runs plain loops that the compiler can vectorize. Mark `body` and what it calls `#[inline(always)]`.
+///
+/// It is for loops that wait on memory, so it is compiled for AVX2 and not again for AVX-512.
+#[inline(always)]
+pub fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(s) = Isa::best().as_avx2() {
+        return s.vectorize(body);
+    }
+    body()
+}
+
 /// Writes methods whose bodies call the intrinsics of the instruction set that `self` belongs to.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
-    ($(fn $name:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
+    ($($visibility:vis fn $name:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
         #[inline(always)]
-        fn $name($($parameters)*) $(-> $result)? {
+        $visibility fn $name($($parameters)*) $(-> $result)? {
             // SAFETY: a token exists only if the CPU has its instructions, and vectors come only from tokens. Each
             // body that touches memory bounds its access by the slice that it was given.
             unsafe { $body }
