@@ -62,7 +62,8 @@ def random_convolution(rng, dtype):
     kernel, stride, dilation = ([rng.randint(1, most) for _ in range(rank)] for most in (4, 3, 2))
     x = values(rng.randint(0, 2), groups * inputs, *(rng.randint(7, 9) for _ in range(rank)), dtype=dtype)
     channels = (groups * inputs, outputs) if transposed else (groups * outputs, inputs)
-    bias = values(groups * outputs, dtype=dtype) if rng.random() < 0.7 else None
+    # With much padding most outputs are the bias alone, and so set the tolerance. It must be about as large as a sum.
+    bias = values(groups * outputs, dtype=dtype) + 5 if rng.random() < 0.7 else None
     padding, extra = [rng.randint(0, 3) for _ in stride], [rng.randrange(step) * transposed for step in stride]
     x = x.movedim(1, -1).contiguous().movedim(-1, 1) if rng.random() < 0.5 else x
     return x, values(*channels, *kernel, dtype=dtype), bias, stride, padding, dilation, transposed, extra, groups
