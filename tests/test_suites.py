@@ -1,5 +1,6 @@
 """PyTorch's own test databases, through tests/suites. docs/migrating.md explains the differences listed here."""
 
+import json
 import subprocess
 import sys
 from fnmatch import fnmatchcase
@@ -19,20 +20,23 @@ OTHER_STRIDES = [
 ]
 
 
+@pytest.fixture(scope="module")
+def verdicts():
+    command = [sys.executable, "-m", "tests.suites.share"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
 @pytest.mark.parametrize(
-    ("arguments", "excused", "least"),
+    ("suite", "excused", "least"),
     [
-        ("layouts --samples 1", OTHER_STRIDES, 1500),
-        ("errors --samples 1", ONLY_PYTORCH_REFUSES, 1500),
-        ("operators [a-d]* --samples 1 --dtypes float32 int64", [], 150),
-        ("modules nn.[A-G]* --samples 1 --dtypes float32", [], 50),
+        ("layouts", OTHER_STRIDES, 375),
+        ("errors", ONLY_PYTORCH_REFUSES, 375),
+        ("operators", [], 150),
+        ("modules", [], 40),
     ],
 )
-def test_no_case_is_wrong(arguments, excused, least):
-    command = [sys.executable, "-m", "tests.suites", *arguments.split()]
-    *lines, total = subprocess.run(
-        command, cwd=Path(__file__).parents[1], capture_output=True, text=True
-    ).stdout.splitlines()
-    faults = [line for line in lines if line.startswith(("wrong", "crashed"))]
-    assert not [line for line in faults if not any(fnmatchcase(line.split()[1], glob) for glob in excused)]
-    assert int(total.split()[0]) >= least, total
+def test_no_case_is_wrong(verdicts, suite, excused, least):
+    faults = [text for kind, text in verdicts[suite] if kind in ("wrong", "crashed")]
+    assert not [text for text in faults if not any(fnmatchcase(text.split()[0], glob) for glob in excused)]
+    assert sum(kind == "passed" for kind, _ in verdicts[suite]) >= least

@@ -4,6 +4,10 @@ use std::env::var;
 use std::path::Path;
 
 fn main() {
+    // Clippy links nothing, and the shim takes most of a minute to compile.
+    if cfg!(clippy) {
+        return;
+    }
     let libraries = var("DEP_TCH_LIBTORCH_LIB").expect("torch-sys names libtorch's folder");
     println!("cargo:rerun-if-changed=shim");
     cc::Build::new()

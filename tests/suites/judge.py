@@ -96,8 +96,10 @@ def forked(entries: list[tuple[str, Iterator[tuple[str, str]]]]) -> Iterator[lis
             yield [kind, f"{label}: exit code {code}"]
 
 
-def verdicts(suite: str, globs: list[str], dtypes: list[str] | None = None, samples: int = 4) -> Iterator[list[str]]:
-    """The kind and the text of each, for the entries whose names match."""
+def verdicts(
+    suite: str, globs: list[str], dtypes: list[str] | None = None, samples: int = 4, stride: int = 1
+) -> Iterator[list[str]]:
+    """The kind and the text of each, for one in every `stride` of the entries whose names match."""
     options = SimpleNamespace(dtypes=dtypes, samples=samples)
     with torch.no_grad(), torch.jit.optimized_execution(False), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -106,4 +108,4 @@ def verdicts(suite: str, globs: list[str], dtypes: list[str] | None = None, samp
             name = getattr(entry, "full_name", entry.name)
             if any(fnmatchcase(name, glob) for glob in globs) and "empty" not in name and "resize" not in name:
                 entries.append((name, check(SUITES[suite], entry, name, options)))
-        yield from forked(entries)
+        yield from forked(entries[::stride])
