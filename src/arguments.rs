@@ -14,7 +14,7 @@ pub(crate) struct Lender<'v> {
     may_write: bool,
     /// The tensors so far by address, so that one that is passed twice is one to the model too. Its names for them must
     /// be dropped before the loans are.
-    lent: SmallVec<[(&'v Tensor<'v>, runtime::Tensor); 4]>,
+    pub lent: SmallVec<[(&'v Tensor<'v>, runtime::Tensor); 4]>,
     /// Each with the identity of its tensor.
     loans: SmallVec<[(Loan, usize); 4]>,
     depth: usize,

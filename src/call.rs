@@ -1,6 +1,6 @@
 //! One call of a method, in full.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 use unjit_runtime as runtime;
@@ -23,8 +23,8 @@ use crate::{Model, Result, Value};
 #[must_use]
 pub struct Call<'a> {
     pub(crate) method: &'a str,
-    positional: Vec<Value<'a>>,
-    named: Vec<(String, Value<'a>)>,
+    pub(crate) positional: Vec<Value<'a>>,
+    pub(crate) named: Vec<(String, Value<'a>)>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) max_memory: Option<usize>,
     /// Told the identity of each argument that the model wrote to a copy of.
@@ -76,6 +76,15 @@ impl<'a> Call<'a> {
     /// Makes the call fail once `stop` says yes. It is asked often, on the calling thread.
     pub fn stop_if(self, stop: &'a (dyn Fn() -> bool + Sync)) -> Self {
         Call { stop: Some(stop), ..self }
+    }
+
+    /// Its time starts now.
+    pub(crate) fn limits(&self) -> runtime::Limits<'a> {
+        runtime::Limits {
+            deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            memory: self.max_memory,
+            interrupted: self.stop.map(|stop| stop as _),
+        }
     }
 
     /// One checked value for each of the method's parameters.

@@ -115,7 +115,7 @@ fn report_missing(model: &mut Model) -> Result<()> {
 }
 
 /// Ray and torchrun share out a machine by `OMP_NUM_THREADS`, which may list a count for each level of nesting.
-fn default_threads() -> Threads {
+pub(crate) fn default_threads() -> Threads {
     let stated = std::env::var("OMP_NUM_THREADS").ok().and_then(|counts| counts.split(',').next()?.trim().parse().ok());
     stated.map_or_else(Threads::available, |count: NonZero<usize>| Threads::new(count.get()))
 }

@@ -1,9 +1,8 @@
 //! One stream of calls to a model.
 
-use std::time::Instant;
 
 use unjit_graph::{Heap, Literal, Type};
-use unjit_runtime::{self as runtime, Limits, Profile, Saved};
+use unjit_runtime::{self as runtime, Profile, Saved};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::arguments::Lender;
@@ -50,11 +49,7 @@ impl Instance {
     pub(crate) fn run_profiled(&self, call: Call<'_>, profile: Option<&mut Profile>) -> Result<Value<'static>> {
         let (model, program) = (&self.model, self.model.program());
         let method = model.resolve(call.method)?;
-        let limits = Limits {
-            deadline: call.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-            memory: call.max_memory,
-            interrupted: call.stop.map(|stop| stop as _),
-        };
+        let limits = call.limits();
         let mut lender = Lender::new(program, true);
         let arguments = call.bind(model, &self.state, method, &mut lender)?;
         let device = model.device.filter(|_| lender.met_gpu);

@@ -31,13 +31,14 @@ pub struct Tensor<'a> {
     borrow: PhantomData<&'a [u8]>,
 }
 
+#[derive(Clone)]
 enum Memory {
     Borrowed,
     /// Borrowed exclusively, so a model's writes reach it.
     Writable,
     Vector(#[expect(dead_code, reason = "it keeps the elements alive")] Arc<dyn Any + Send + Sync>),
     /// No model can reach it any more.
-    Result(#[expect(dead_code, reason = "it keeps the elements alive")] runtime::Tensor),
+    Result(runtime::Tensor),
 }
 
 // SAFETY: it is a shared or an exclusive borrow of plain bytes, or owns them; only a call that consumes it writes.
@@ -184,6 +185,18 @@ impl<'a> Tensor<'a> {
             }
         };
         Ok((runtime::Tensor::lent(&loan, self.dtype.internal(), &self.sizes, &self.strides, 0)?, loan))
+    }
+
+    /// If this result lies in the memory of `argument`, which was lent as `lent`, it holds that as the argument does.
+    /// The caller must not let it outlive what the argument borrows.
+    pub(crate) fn return_to(&mut self, argument: &Tensor, lent: &runtime::Tensor) {
+        let Memory::Result(own) = &self.memory else { return };
+        if own.is_view_of(lent) && self.device == argument.device {
+            self.identity = if own.identity() == lent.identity() { argument.identity } else { 0 };
+            // Several views may overlap, so none of them can be exclusive.
+            self.memory =
+                if let Memory::Writable = argument.memory { Memory::Borrowed } else { argument.memory.clone() };
+        }
     }
 
     /// Applies the runtime's own ops to the elements, where those are.

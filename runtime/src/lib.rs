@@ -44,7 +44,7 @@ pub use backend::{Context, Limits};
 pub use cuda::kernel_sources;
 pub use error::{Error, ErrorKind, Result};
 pub use ir::Method;
-pub use model::{Missing, Model, Options, Stage, State, restore, with_device, with_host};
+pub use model::{Missing, Model, Options, RandomStream, Stage, State, restore, with_device, with_host};
 pub use plan::{Profile, StepProfile};
 pub use tensor::*;
 pub use unjit_driver::{Device, suggest_folders};

@@ -13,10 +13,11 @@
 //! # Ok::<(), unjit::Error>(())
 //! ```
 
-mod overloads;
+pub(crate) mod overloads;
 mod rows;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use rows::Rows;
 use unjit_graph::Type;

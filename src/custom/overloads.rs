@@ -7,7 +7,7 @@ use super::{Builder, Operand};
 use crate::Result;
 
 /// One overload if the name has a dot, and otherwise all of the operator's.
-pub(super) fn named(operator: &str) -> &'static [Schema] {
+pub(crate) fn named(operator: &str) -> &'static [Schema] {
     let name = if operator.contains("::") { operator.to_owned() } else { format!("aten::{operator}") };
     if name.contains('.') { catalog::find(&name).map_or(&[], std::slice::from_ref) } else { catalog::overloads(&name) }
 }

@@ -93,6 +93,11 @@ pub fn with_identity(mut tensor: Tensor<'_>, identity: usize) -> Tensor<'_> {
     tensor
 }
 
+/// What [`with_identity`] gave it. An operator's result has that of its argument if the two are one tensor, or else 0.
+pub fn identity(tensor: &Tensor) -> usize {
+    tensor.identity
+}
+
 /// Has the call report the identity of each read-only argument that the model writes to.
 pub fn on_missed_write<'a>(mut call: Call<'a>, tell: &'a (dyn Fn(usize) + Sync)) -> Call<'a> {
     call.on_missed_write = Some(tell);

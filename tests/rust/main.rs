@@ -3,3 +3,4 @@
 mod api;
 mod models;
 mod mutation;
+mod operators;

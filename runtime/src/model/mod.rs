@@ -1,6 +1,7 @@
 //! A program that is ready to be called.
 
 mod detach;
+mod eager;
 mod mutation;
 mod plans;
 mod restore;
@@ -10,6 +11,7 @@ mod turns;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use eager::RandomStream;
 use indexmap::IndexMap;
 pub use plans::Stage;
 use plans::{General, Plans};
