@@ -5,7 +5,7 @@ use std::io::Read;
 use std::num::NonZero;
 use std::sync::Arc;
 
-use unjit_graph::Program;
+use unjit_graph::{Cell, Literal, Program};
 use unjit_importer::module::TorchModule;
 use unjit_importer::{File, LoadError, LoadOptions, convert};
 use unjit_runtime as runtime;
@@ -36,7 +36,20 @@ pub(crate) fn from_module(module: TorchModule, rows: &Rows, options: &Options) -
     let convert::Converted { mut program, restores } = rows.convert(module)?;
     let restores: Vec<_> = restores.into_iter().map(|restore| (restore.object, restore.state)).collect();
     runtime::restore(&mut program, &restores)?;
+    switch_to_eval(&mut program);
     build(program, options)
+}
+
+fn switch_to_eval(program: &mut Program) {
+    for (name, module) in program.modules() {
+        let Cell::Object { class, fields } = &mut program.heap.cells[module.index()] else { continue };
+        let mut named = program.classes[class.index()].fields.iter().zip(fields);
+        if let Some((_, mode)) = named.find(|(field, _)| field.name == "training")
+            && std::mem::replace(mode, Literal::Bool(false)) == Literal::Bool(true)
+        {
+            program.saved_in_training.push(name);
+        }
+    }
 }
 
 pub(crate) fn load_error(error: LoadError) -> Error {

@@ -56,6 +56,19 @@ pub struct Field {
     /// Whether `state_dict` lists it: it is a parameter or a buffer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_weight: bool,
+    /// Whether it is a weight that is no parameter. Release 0.1.0 did not record it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_buffer: bool,
+    /// Whether it is `Final`: the code has its value built in, and never reads it. Release 0.1.0 did not record it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_final: bool,
+}
+
+impl Field {
+    /// An attribute that is neither a weight nor final.
+    pub fn plain(name: String, ty: Type) -> Field {
+        Field { name, ty, is_weight: false, is_buffer: false, is_final: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +95,12 @@ pub struct Program {
     /// False in a program that release 0.1.0 converted, where an enum's member is a plain `(name, value)`.
     #[serde(default)]
     pub marks_enums: bool,
+    /// The dotted names of the modules that PyTorch saved in training mode, and that the import switched to eval mode.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub saved_in_training: Vec<String>,
+    /// It changes when the cells get other numbers, which makes the states that were saved before meaningless.
+    #[serde(default)]
+    pub cell_numbering: u64,
     /// The file carries these beside the rest, as raw bytes.
     #[serde(skip)]
     pub extra_files: IndexMap<String, Bytes>,

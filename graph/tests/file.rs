@@ -40,6 +40,8 @@ fn program(float: f64) -> Program {
     let methods = IndexMap::from([("forward".to_owned(), FunctionId(0))]);
     Program {
         marks_enums: true,
+        saved_in_training: Vec::new(),
+        cell_numbering: 0,
         functions: vec![Function { name: "forward".into(), parameters, result: Type::Any, graph }],
         classes: vec![Class { name: "Net".into(), is_module: true, fields: vec![], methods }],
         heap,

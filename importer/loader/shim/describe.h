@@ -62,15 +62,18 @@ struct ModuleWriter : ValueWriter {
 
   Text class_of(c10::ClassTypePtr ty) {
     std::vector<Text> fields;
-    auto add_field = [&](const std::string& name, const c10::TypePtr& field, bool is_weight) {
-      fields.push_back(
-          json::object({{"name", json::string(name)}, {"type", type(field)}, {"is_weight", json::boolean(is_weight)}}));
+    enum Role { Plain, Parameter, Buffer, Final };
+    auto add_field = [&](const std::string& name, const c10::TypePtr& field, Role role) {
+      fields.push_back(json::object({{"name", json::string(name)}, {"type", type(field)},
+                                     {"is_weight", json::boolean(role == Parameter || role == Buffer)},
+                                     {"is_buffer", json::boolean(role == Buffer)},
+                                     {"is_final", json::boolean(role == Final)}}));
     };
     for (size_t i = 0; i < ty->numAttributes(); ++i) {
-      bool is_weight = ty->is_module() && (ty->is_parameter(i) || ty->is_buffer(i));
-      add_field(ty->getAttributeName(i), ty->getAttribute(i), is_weight);
+      Role role = !ty->is_module() ? Plain : ty->is_parameter(i) ? Parameter : ty->is_buffer(i) ? Buffer : Plain;
+      add_field(ty->getAttributeName(i), ty->getAttribute(i), role);
     }
-    for (size_t i = 0; i < ty->numConstants(); ++i) add_field(ty->getConstantName(i), ty->getConstant(i).type(), false);
+    for (size_t i = 0; i < ty->numConstants(); ++i) add_field(ty->getConstantName(i), ty->getConstant(i).type(), Final);
 
     std::vector<std::pair<std::string, Text>> methods;
     for (const auto& group : {ty->methods(), ty->getForwardHooks(), ty->getForwardPreHooks()}) {

@@ -143,10 +143,7 @@ impl<'e, 'm> Converter<'e, 'm, '_> {
             Kind::SetAttr(name) => {
                 let missing = || malformed(format_args!("the attribute {name:?} is not declared"));
                 let (class, field) = self.shared.field(receiver()?, name).ok_or_else(missing)?;
-                // A model is always in eval mode, whatever mode it was saved in.
-                let is_mode = self.name.ends_with(".__setstate__") && name == "training";
-                let inputs = if is_mode { vec![inputs[0], e.constant(false)] } else { inputs.to_vec() };
-                return Ok(e.node(Op::SetField { class, field }, inputs, 0, Vec::new()));
+                return Ok(e.node(Op::SetField { class, field }, inputs.to_vec(), 0, Vec::new()));
             }
             Kind::CreateObject => match self.shared.class(made) {
                 Some(class) => e.single(Op::NewObject { class }, inputs),

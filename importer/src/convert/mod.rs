@@ -84,20 +84,19 @@ pub fn convert(module: TorchModule, custom: &[(Schema, Arc<Converter>)]) -> Resu
     let new_ids = order::callees_first(&mut functions)?;
     classes.iter_mut().flat_map(|class| class.methods.values_mut()).for_each(|id| *id = new_ids[id.index()]);
 
-    let TorchModule { mut heap, root, restores, extra_files, .. } = module;
-    switch_to_eval(&mut heap, &classes);
-    let program = Program { functions, classes, heap, root, sources, inputs: None, marks_enums: true, extra_files };
+    let TorchModule { heap, root, restores, extra_files, .. } = module;
+    let program = Program {
+        functions,
+        classes,
+        heap,
+        root,
+        sources,
+        inputs: None,
+        marks_enums: true,
+        saved_in_training: Vec::new(),
+        cell_numbering: 0,
+        extra_files,
+    };
     program.verify().map_err(|fault| ConvertError::Malformed(fault.to_string()))?;
     Ok(Converted { program, restores })
-}
-
-fn switch_to_eval(heap: &mut Heap, classes: &[Class]) {
-    for cell in &mut heap.cells {
-        if let Cell::Object { class, fields } = cell
-            && let Some(class) = classes.get(class.index()).filter(|class| class.is_module)
-            && let Some((_, mode)) = class.fields.iter().zip(fields).find(|(field, _)| field.name == "training")
-        {
-            *mode = Literal::Bool(false);
-        }
-    }
 }

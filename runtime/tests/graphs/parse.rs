@@ -44,6 +44,8 @@ pub fn model(text: &str) -> (Model, Method, Vec<Value>) {
     let methods = [("forward".to_owned(), FunctionId(0))].into();
     let program = Program {
         marks_enums: true,
+        saved_in_training: Vec::new(),
+        cell_numbering: 0,
         functions: vec![forward],
         classes: vec![Class { name: "Test".into(), is_module: true, fields: Vec::new(), methods }],
         root: heap.add(Cell::Object { class: ClassId(0), fields: Vec::new() }),

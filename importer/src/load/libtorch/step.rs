@@ -57,7 +57,7 @@ impl Step {
         let class = Class {
             name: CLASS.into(),
             is_module: true,
-            fields: inputs.into_iter().map(|Variable { name, ty }| Field { name, ty, is_weight: false }).collect(),
+            fields: inputs.into_iter().map(|Variable { name, ty }| Field::plain(name, ty)).collect(),
             methods: [("forward".into(), format!("{CLASS}.forward"))].into(),
             pre_hooks: Vec::new(),
             hooks: Vec::new(),

@@ -52,7 +52,8 @@ impl Library<'_> {
         let id = ClassId::new(self.classes.insert_full(name.into(), None).0);
 
         let (mut fields, mut finals, mut methods) = (Vec::new(), Vec::new(), IndexMap::new());
-        let (mut weights, mut pre_hooks, mut hooks) = (FxHashSet::default(), Vec::new(), Vec::new());
+        let (mut parameters, mut buffers) = (FxHashSet::default(), FxHashSet::default());
+        let (mut pre_hooks, mut hooks) = (Vec::new(), Vec::new());
         for statement in &def.body {
             let (target, annotation, value) = match statement {
                 Statement::Def(method) if method.name == "__getstate__" => continue,
@@ -66,7 +67,8 @@ impl Library<'_> {
                 _ => return Err(code.error(def.offset, "a class may hold only attributes and methods")),
             };
             match (&target.form, annotation, value) {
-                (Form::Name("__parameters__" | "__buffers__"), None, Some(names)) => weights.extend(strings(names)),
+                (Form::Name("__parameters__"), None, Some(names)) => parameters.extend(strings(names)),
+                (Form::Name("__buffers__"), None, Some(names)) => buffers.extend(strings(names)),
                 (Form::Name("__forward_pre_hooks__"), None, Some(names)) => pre_hooks = strings(names),
                 (Form::Name("__forward_hooks__"), None, Some(names)) => hooks = strings(names),
                 (Form::Name("__annotations__"), None, _) => {}
@@ -82,12 +84,16 @@ impl Library<'_> {
         self.is_in_constant = true;
         let constants = finals.iter().map(|(_, _, value)| self.literal(code, value)).collect::<Result<_>>()?;
         self.is_in_constant = false;
+        let first_final = fields.len();
         let fields = fields.into_iter().chain(finals.into_iter().map(|(field, ty, _)| (field, ty)));
         let fields: Vec<_> = fields
-            .map(|(field, ty)| Field {
+            .enumerate()
+            .map(|(index, (field, ty))| Field {
                 name: field.into(),
                 ty: retyped(name, field, ty),
-                is_weight: weights.contains(field),
+                is_weight: parameters.contains(field) || buffers.contains(field),
+                is_buffer: buffers.contains(field),
+                is_final: index >= first_final,
             })
             .collect();
         let field_indices = fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index)).collect();
