@@ -26,7 +26,7 @@ pub use emitter::{Emitter, IntoVar, IntoVars, Var};
 use indexmap::IndexMap;
 use shared::Shared;
 pub use standalone::standalone;
-use unjit_graph::{Cell, Class, FunctionId, Heap, Literal, MAX_NESTING, Program};
+use unjit_graph::{Class, FunctionId, MAX_NESTING, Program};
 
 use crate::module::{Restore, TorchModule};
 use crate::operators::{BUILT_IN, Converter, Table};
