@@ -1,66 +1,56 @@
 """Times unjit beside its peers. docs/performance.md has the method."""
 
-import argparse
-import statistics
 import sys
-import time
 import warnings
 from contextlib import ExitStack
 from fnmatch import fnmatch
+from functools import partial
 
 from suite.build import build
 from suite.case import Entry, discover
-from suite.engines import ENGINES
-from suite.runner import ROOT, Failure, checked_worker
+from suite.engines import ENGINES, Settings
+from suite.options import parser_for
+from suite.results import Results, Timing
+from suite.runner import ROOT, Failure, converted, take_turns
+from suite.tables import summary_line
 
 
-def time_case(entry: Entry, options: argparse.Namespace) -> dict[str, float]:
-    """Seconds per call for each engine that gets the case right; the engines take turns."""
-    mode = "any-shape" if options.any_shape else "speed"
+def time_case(entry: Entry, engines: list[str], settings: Settings, rounds: int) -> Timing:
+    """Only an engine that gets the case right is timed."""
     with ExitStack() as stack:
-        workers = {}
-        for name in options.engines:
+        timers = {}
+        for name in engines:
             try:
-                worker = checked_worker(name, build(entry), options.threads, "cpu", mode)
-                workers[name] = stack.enter_context(worker)
+                start = stack.enter_context(converted(name, build(entry), settings))
+                worker = stack.enter_context(start())
+                worker.ask("check")
+                timers[name] = partial(worker.ask, "time")
             except Failure as failure:
                 print(f"  {entry.name} on {name}: {str(failure)[:150]}", file=sys.stderr)
-        samples: dict[str, list[float]] = {name: [] for name in workers}
-        for _ in range(options.rounds):
-            for name, worker in workers.items():
-                time.sleep(0.25)  # lets the last engine's threads stop spinning
-                samples[name].append(worker.ask("time"))
-    return {name: statistics.median(times) for name, times in samples.items()}
-
-
-def speed(entries: list[Entry], options: argparse.Namespace) -> None:
-    print(f"ms per call, {options.threads} threads; ratio = fastest peer / unjit")
-    print(f"{'case':36}" + "".join(f"{name:>13}" for name in [*options.engines, "ratio"]))
-    ratios = []
-    for entry in entries:
-        times = time_case(entry, options)
-        peers = [seconds for name, seconds in times.items() if name != "unjit"]
-        ratios.append(min(peers) / times["unjit"] if peers and "unjit" in times else 0.0)
-        cells = [f"{times[name] * 1e3:.3f}" if name in times else "-" for name in options.engines]
-        print(f"{entry.name:36}" + "".join(f"{cell:>13}" for cell in cells) + f"{ratios[-1]:13.2f}", flush=True)
-    mean = statistics.geometric_mean(ratios) if ratios and all(ratios) else 0.0
-    print(f"ratio to the fastest peer: geometric mean {mean:.2f}, lowest {min(ratios, default=0):.2f}")
+        times = take_turns(timers, rounds)
+    return Timing(entry.name, settings.threads, settings.precision, {name: times.get(name, []) for name in engines})
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__, ENGINES, rounds=5)
     parser.add_argument("patterns", nargs="*", default=["*"], help="case names or globs, as 'spectral/*'")
-    parser.add_argument("--engines", type=lambda text: text.split(","), default=list(ENGINES))
+    parser.add_argument("--precision", choices=["float32", "bfloat16", "float16"], default="float32")
     parser.add_argument("--any-shape", action="store_true", help="gives unjit no input list")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     known = discover(ROOT / "cases")
     entries = [known[name] for name in sorted(known) if any(fnmatch(name, p) for p in options.patterns)]
     if not entries:
         parser.error(f"no case matches {options.patterns}; there are {sorted(known)}")
-    speed(entries, options)
+
+    settings, results = Settings(options.threads, options.precision, options.any_shape), Results.of_this_machine()
+    for entry in entries:
+        results.timings.append(timing := time_case(entry, options.engines, settings, options.rounds))
+        print(summary_line(timing), flush=True)
+        if options.json:
+            results.write(options.json)
+    if any(timing.milliseconds.get("unjit") == [] for timing in results.timings):
+        sys.exit("unjit failed a case")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from suite import Case
 from torch import Tensor, nn
 
 NORMS = (nn.modules.batchnorm._BatchNorm, nn.LayerNorm, nn.GroupNorm)
@@ -65,6 +66,11 @@ def trace(model: nn.Module, *example: Any) -> torch.jit.ScriptModule:
     return torch.jit.trace(model.eval(), example, strict=False, check_trace=False)
 
 
+def traced(model: nn.Module, *args: Any, tol: float = 1e-4) -> Case:
+    """The model, traced on the arguments that it is timed on."""
+    return Case(trace(model, *args), args, tol)
+
+
 def pretrained_resnet(name: str) -> nn.Module:
     """The ImageNet weights that timm publishes; their names are torchvision's."""
     import timm
@@ -75,12 +81,12 @@ def pretrained_resnet(name: str) -> nn.Module:
 class SentenceEmbedder(nn.Module):
     """all-MiniLM-L6-v2 with its real weights, mean pooling and normalization."""
 
-    def __init__(self, attention: str = "sdpa") -> None:
+    def __init__(self) -> None:
         super().__init__()
         from transformers import AutoModel
 
         name = "sentence-transformers/all-MiniLM-L6-v2"
-        self.encoder = AutoModel.from_pretrained(name, attn_implementation=attention)
+        self.encoder = AutoModel.from_pretrained(name, attn_implementation="sdpa")
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
         hidden, weights = self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state, mask[..., None].float()

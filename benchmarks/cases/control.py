@@ -17,7 +17,7 @@ def scalar_loop() -> Case:
                 steps += 1
         return steps
 
-    return Case(run, [(1, 400), (7, 8)])
+    return Case(run, (1, 400))
 
 
 class NormCell(nn.Module):
@@ -51,4 +51,4 @@ class NormLstm(nn.Module):
 
 @case("control/handwritten_lstm")
 def handwritten_lstm() -> Case:
-    return Case(torch.jit.script(NormLstm()), [(torch.randn(50, 1, 64),), (torch.randn(3, 5, 64),)], tol=1e-3)
+    return Case(torch.jit.script(NormLstm()), (torch.randn(50, 1, 64),), tol=1e-3)

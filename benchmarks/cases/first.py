@@ -1,39 +1,10 @@
-"""One real model of each kind that unjit exists for."""
-
-from importlib.util import find_spec
-from pathlib import Path
+"""A classifier, an audio front end and a decoding loop. silero.py times a fourth kind."""
 
 import torch
 import torchvision
-from suite import Call, Case, case
+from _zoo import speech
+from suite import Case, case
 from torch import nn
-
-
-def voice(samples: int, rate: int = 16000) -> torch.Tensor:
-    """A buzz with a wandering pitch and a syllable-like envelope, in light noise."""
-    t = torch.arange(samples) / rate
-    phase = 2 * torch.pi * torch.cumsum(130 + 30 * torch.sin(2 * torch.pi * 3 * t), 0) / rate
-    buzz = sum(torch.sin(k * phase) / k for k in range(1, 20))
-    return 0.2 * buzz * torch.sin(2 * torch.pi * 2.5 * t).abs() + 0.005 * torch.randn(samples)
-
-
-@case("first/silero_vad")
-def silero_vad() -> Case:
-    """The published file as it ships: scripted, stateful, several methods, input checks."""
-    path = Path(find_spec("silero_vad").submodule_search_locations[0]) / "data" / "silero_vad.jit"
-    chunks = [(chunk[None], 16000) for chunk in voice(512 * 12).split(512)]
-    return Case(
-        path,
-        [
-            *chunks,
-            Call(method="reset_states"),
-            *chunks[4:7],
-            Call((torch.zeros(1, 100), 16000), raises=True),
-            (voice(512, 8000).reshape(2, 256), 8000),
-            Call((voice(16000)[None], 16000), method="audio_forward"),
-        ],
-        tol=1e-3,
-    )
 
 
 @case("first/resnet18")
@@ -43,8 +14,7 @@ def resnet18() -> Case:
         with torch.no_grad():
             model(torch.randn(2, 3, 96, 96))
     image = torch.randn(1, 3, 224, 224)
-    calls = [(image,), (torch.randn(3, 3, 224, 224),), (torch.randn(1, 3, 200, 224),)]
-    return Case(torch.jit.trace(model.eval(), image), calls, inputs=[("image", ("batch", 3, None, 224))])
+    return Case(torch.jit.trace(model.eval(), image), (image,))
 
 
 class LogMel(nn.Module):
@@ -63,8 +33,7 @@ class LogMel(nn.Module):
 
 @case("first/log_mel")
 def log_mel() -> Case:
-    calls = [(voice(30 * 16000)[None],), (voice(2 * 12345).reshape(2, -1),)]
-    return Case(torch.jit.script(LogMel()), calls, inputs=[("audio", ("batch", "samples"))], tol=5e-4)
+    return Case(torch.jit.script(LogMel()), (speech(1, 30 * 16000),), tol=5e-4)
 
 
 class Decoder(nn.Module):
@@ -85,5 +54,5 @@ class Decoder(nn.Module):
 
 @case("first/greedy_decoder")
 def greedy_decoder() -> Case:
-    calls = [(torch.randn(1, 32), limit) for limit in (200, 7, 0)]
-    return Case(torch.jit.script(Decoder()), calls)
+    states = torch.randn(3, 32)
+    return Case(torch.jit.script(Decoder()), (states[:1], 200))

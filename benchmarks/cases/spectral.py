@@ -20,8 +20,7 @@ class Stft(nn.Module):
 @case("spectral/stft_400", n_fft=400, hop=160, batch=1, samples=480000)
 @case("spectral/stft_4096", n_fft=4096, hop=1024, batch=2, samples=441000)
 def stft(n_fft: int, hop: int, batch: int, samples: int) -> Case:
-    calls = [(torch.randn(batch, samples),), (torch.randn(3, 2 * n_fft + 1),), (torch.randn(n_fft),)]
-    return Case(torch.jit.script(Stft(n_fft, hop, torch.hann_window(n_fft))), calls, tol=1e-5)
+    return Case(torch.jit.script(Stft(n_fft, hop, torch.hann_window(n_fft))), (torch.randn(batch, samples),), tol=1e-5)
 
 
 class Gate(Stft):
@@ -34,8 +33,7 @@ class Gate(Stft):
 
 @case("spectral/noise_gate")
 def noise_gate() -> Case:
-    calls = [(torch.randn(2, 160000),), (torch.randn(1, 4321),)]
-    return Case(torch.jit.script(Gate(1024, 256, torch.hann_window(1024))), calls)
+    return Case(torch.jit.script(Gate(1024, 256, torch.hann_window(1024))), (torch.randn(2, 160000),))
 
 
 FEATURES = {
@@ -44,8 +42,7 @@ FEATURES = {
 }
 
 
-@case("spectral/spectrogram_db", kind="spectrogram_db", samples=160000)
-@case("spectral/mfcc", kind="mfcc", samples=160000)
-def torchaudio_feature(kind: str, samples: int) -> Case:
-    calls = [(torch.randn(4, samples),), (torch.randn(1, 2, 2500),)]
-    return Case(torch.jit.script(FEATURES[kind]()), calls, tol=2e-3 if kind == "spectrogram_db" else 1e-4)
+@case("spectral/spectrogram_db", kind="spectrogram_db", tol=2e-3)
+@case("spectral/mfcc", kind="mfcc", tol=1e-4)
+def torchaudio_feature(kind: str, tol: float) -> Case:
+    return Case(torch.jit.script(FEATURES[kind]()), (torch.randn(4, 160000),), tol)

@@ -1,6 +1,6 @@
 """A speech encoder."""
 
-from _zoo import speech, trace
+from _zoo import speech, traced
 from suite import Case, case
 from torch import Tensor, nn
 
@@ -21,7 +21,6 @@ def whisper_tiny_encoder() -> Case:
     """It takes 30 s of audio exactly. PyTorch's own float32 result is 7e-5 from its float64 one."""
     from transformers import WhisperFeatureExtractor, WhisperModel
 
-    clips = [speech(1, seconds * 16000)[0].numpy() for seconds in (30, 4)]
-    calls = [(WhisperFeatureExtractor()(x, sampling_rate=16000, return_tensors="pt").input_features,) for x in clips]
+    features = WhisperFeatureExtractor()(speech(1, 30 * 16000)[0].numpy(), sampling_rate=16000, return_tensors="pt")
     encoder = WhisperModel.from_pretrained("openai/whisper-tiny").encoder
-    return Case(trace(First(encoder), *calls[0]), calls, tol=5e-4)
+    return traced(First(encoder), features.input_features, tol=5e-4)

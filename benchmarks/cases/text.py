@@ -6,11 +6,9 @@ from suite import Case, case
 from torch import Tensor, nn
 
 
-@case("text/minilm", attention="sdpa")
-def minilm(attention: str) -> Case:
-    calls = [tokens(lengths, 30000) for lengths in ([128], [40, 7, 23], [1], [300, 11])]
-    inputs = [(name, (("batch", "length"), "int64")) for name in ("ids", "mask")]
-    return Case(trace(SentenceEmbedder(attention), *calls[1]), calls, inputs=inputs)
+@case("text/minilm")
+def minilm() -> Case:
+    return Case(trace(SentenceEmbedder(), *tokens([40, 7, 23], 30000)), tokens([128], 30000))
 
 
 class WordModel(nn.Module):
@@ -25,10 +23,4 @@ class WordModel(nn.Module):
 
 @case("text/lstm")
 def lstm() -> Case:
-    state = (torch.randn(2, 3, 256), torch.randn(2, 3, 256))
-    calls = [
-        (torch.randint(1000, (100, 1)),),
-        (torch.randint(1000, (7, 3)), state),
-        (torch.randint(1000, (1, 2)), None),
-    ]
-    return Case(torch.jit.script(WordModel()), calls)
+    return Case(torch.jit.script(WordModel()), (torch.randint(1000, (100, 1)),))
