@@ -1,6 +1,5 @@
 //! One stream of calls to a model.
 
-
 use unjit_graph::{Heap, Literal, Type};
 use unjit_runtime::{self as runtime, Profile, Saved};
 use xxhash_rust::xxh3::xxh3_64;

@@ -1,41 +1,63 @@
-"""Runs the manual's Python and shell examples, page by page and in order. Cargo builds its Rust examples."""
+"""Runs the manual's Python and shell examples, and follows its links. Cargo builds its Rust examples."""
 
 import os
 import re
-import shlex
-import subprocess
-import sys
+import wave
 from pathlib import Path
 
 import numpy as np
 import pytest
-from models import accumulator, classifier, with_operators
+from manual import ROOT, run_page
+from models import IDENTITY, accumulator, classifier, script, with_operators
 
-ROOT = Path(__file__).parents[1]
 SWISH = "def forward(x: Tensor):\n    return torch.ops.mine.swish(x, 2.0)"
+SPECTROGRAM = "def forward(x: Tensor):\n    return torch.stft(x, 64, window=torch.ones(64), return_complex=True).abs()"
+#: Each page, and the fewest blocks that must run there.
+PAGES = {
+    "CONTRIBUTING.md": 0,
+    "docs/architecture.md": 0,
+    "docs/cli.md": 4,
+    "docs/loaders.md": 0,
+    "docs/migrating.md": 4,
+    "docs/performance.md": 0,
+    "docs/python.md": 4,
+    "docs/spectral.md": 2,
+}
 
 
-@pytest.mark.parametrize("page", ["cli", "migrating", "python"])
-def test_the_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def files_that_the_examples_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("model.pt").write_bytes(classifier())
     Path("stream.pt").write_bytes(accumulator())
     Path("swish.pt").write_bytes(with_operators(SWISH, "swish(Tensor x, float beta) -> Tensor"))
+    Path("denoiser.pt").write_bytes(script(IDENTITY))
+    Path("log_mel.pt").write_bytes(script(SPECTROGRAM))
     os.mkdir("images")
     for name in ("image", "images/a", "images/b"):
         np.save(name, np.ones((1, 3, 32, 224), "float32"))
     np.save("rows", np.ones((2, 3), "float32"))
     np.save("signal", np.ones((1, 10), "float32"))
+    for name in ("noisy.wav", "speech.wav"):
+        with wave.open(name, "wb") as file:
+            file.setparams((1, 2, 16000, 0, "NONE", ""))
+            file.writeframes(np.arange(1000, dtype="<i2").tobytes())
 
-    examples = re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", (ROOT / f"docs/{page}.md").read_text())
-    assert len(examples) > 3
-    names = {}
-    for language, code in examples:
-        if language == "python":
-            exec(code, names)
-        else:
-            command = f'unjit() {{ {shlex.quote(sys.executable)} -m unjit "$@"; }}\n{code}'
-            subprocess.run(["bash", "-ec", command], check=True)
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page, files_that_the_examples_name):
+    assert run_page(page) >= PAGES[page]
+
+
+@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for file, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], file
 
 
 def test_the_rust_page_shows_the_example_as_it_is():
