@@ -9,7 +9,7 @@ RATE = 16000
 VOWELS = np.array([[730, 1090, 2440], [270, 2290, 3010], [570, 840, 2410], [530, 1840, 2480]])
 
 
-def voice(seconds: float = 1.0, silence: float = 0.5) -> np.ndarray:
+def voice(seconds: float = 2.0, silence: float = 0.5) -> np.ndarray:
     """Four syllables a second: the harmonics of a wavering pitch, shaped by a vowel that keeps changing."""
     time = np.arange(int(seconds * RATE)) / RATE
     pitch = 125 + 20 * np.sin(2 * np.pi * 1.3 * time)
@@ -25,4 +25,4 @@ def voice(seconds: float = 1.0, silence: float = 0.5) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    np.save(sys.argv[1], voice()[None])
+    np.save(sys.argv[1], voice(seconds=1.0)[None])

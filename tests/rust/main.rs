@@ -4,3 +4,4 @@ mod api;
 mod models;
 mod mutation;
 mod operators;
+mod release_0_1_0;
