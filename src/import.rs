@@ -88,6 +88,7 @@ fn runtime_options(options: &Options) -> Result<runtime::Options> {
 
 pub(crate) fn settings_for(threads: Threads, device: Option<&'static Device>) -> runtime::Options {
     runtime::Options {
+        precision: None,
         threads,
         device,
         optimize: std::env::var_os("UNJIT_PASSES").is_none_or(|passes| passes != "off"),

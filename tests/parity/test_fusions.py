@@ -63,6 +63,18 @@ def test_no_step_is_replayed(name, trace):
     assert_fused(check(make(), x, trace=trace, tol=1e-4), (x,), *steps)
 
 
+@pytest.mark.parametrize("dtype, tol", [(torch.float16, 2e-2), (torch.bfloat16, 1e-1)])
+@pytest.mark.parametrize("name", ["residual block", "squeeze and excitation", "fire", "LSTM"])
+def test_half_precision_models_fuse_too(name, dtype, tol):
+    make, x, steps = CASES[name]
+    assert_fused(check(make().to(dtype), x.to(dtype), trace=True, tol=tol), (x.to(dtype),), *steps)
+
+
+def test_half_precision_weights_of_a_linear_layer():
+    x = torch.randn(9, 300).half()
+    assert_fused(check(nn.Linear(300, 37).half(), x, x[:1], tol=2e-3), (x,), "packed_linear")
+
+
 def test_a_scripted_cell():
     x = torch.randn(2, 4)
     assert_fused(check(nn.GRUCell(4, 8), x), (x,), "packed_rnn_cell")

@@ -20,6 +20,11 @@ fn rounded_bits(x: f32) -> u32 {
 
 /// In all of these, the two slices are as long as each other.
 impl Half {
+    /// The largest finite number that the format holds.
+    pub fn largest(self) -> f32 {
+        if self == Half::Float16 { f16::MAX.into() } else { half::bf16::MAX.into() }
+    }
+
     pub fn widen(self, bits: &[u16], out: &mut [f32]) {
         if self == Half::BFloat16 {
             let widen = |bits: u16| f32::from_bits(u32::from(bits) << 16);

@@ -27,9 +27,23 @@ pub(crate) enum Combine {
     Min,
 }
 
+/// Groups of a table's rows.
+pub(crate) struct Bags<'a> {
+    /// Each is a row of the table.
+    pub rows: &'a [i64],
+    /// Where each bag starts in `rows`, and where the last one ends. They rise.
+    pub bounds: &'a [i64],
+    /// A contiguous factor for each of `rows`, of the table's dtype.
+    pub scales: Option<&'a Tensor>,
+    /// A row that no bag counts.
+    pub padding: Option<usize>,
+    /// Whether each sum is divided by the size of its bag.
+    pub averages: bool,
+}
+
 pub(crate) trait IndexKernels {
     /// The contiguous sums of each index times its stride. All the tensors have these `sizes`. It fails if an index is
-    /// out of range; a negative one counts from the end if `wrap` is set.
+    /// out of range; a negative one counts from the end if `wrap` is set. The result may be one of the tensors itself.
     fn locate(&self, sizes: &[usize], indices: &[Indices], wrap: bool) -> Result<Tensor>;
 
     /// The selected elements, with these dense strides.
@@ -41,4 +55,9 @@ pub(crate) trait IndexKernels {
 
     /// The coordinates of the set elements of a contiguous bool tensor, as a row for each.
     fn nonzero(&self, mask: &Tensor) -> Result<Tensor>;
+
+    /// A row for each bag, or None to have that composed of `take` and `put`.
+    fn sum_bags(&self, _table: &Tensor, _bags: &Bags) -> Result<Option<Tensor>> {
+        Ok(None)
+    }
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use unjit_graph::DType;
+
 use super::{ConvSettings, ConvShape};
 use crate::Tensor;
 
@@ -16,6 +18,8 @@ pub(crate) struct Layer {
     /// These two are contiguous, have an element for each output channel, and are float32 unless the weight is float64.
     pub scale: Option<Tensor>,
     pub bias: Option<Tensor>,
+    /// The 16-bit dtype that the user allows a float32 weight to be rounded to.
+    pub precision: Option<DType>,
     pub has_residual: bool,
     pub activation: Option<Activation>,
     /// The ranks of `x` for which the scale and the bias mean what the replaced ops did.

@@ -146,3 +146,10 @@ pub(crate) fn batch_sizes_of(cx: &Context, packed: &Tensor, batch_sizes: &Tensor
     ensure!(rows == packed.size(0)?, "the batch sizes add up to {rows}, but the packed sequence is {packed:?}");
     Ok(batch_sizes)
 }
+
+impl CellWeights {
+    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        let optional = [&self.input_bias, &self.hidden_bias, &self.projection];
+        [&self.input, &self.hidden].into_iter().chain(optional.into_iter().flatten())
+    }
+}

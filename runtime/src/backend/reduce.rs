@@ -29,6 +29,11 @@ pub(crate) trait ReduceKernels {
     /// `sizes` are those of the result. An extreme is never asked of no elements.
     fn reduce(&self, reduction: Reduction, x: &Tensor, dims: &[usize], sizes: &[usize]) -> Result<Tensor>;
 
+    /// Whether [`reduce`](Self::reduce) also takes the extremes of a bool tensor.
+    fn reduces_masks(&self) -> bool {
+        false
+    }
+
     /// The extremes along `dim`, which is not empty, and the first index of each.
     fn find_extreme(&self, extreme: Extreme, x: &Tensor, dim: usize, sizes: &[usize]) -> Result<(Tensor, Tensor)>;
 

@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use unjit_graph::DType;
 use unjit_kernels::rnn::Cell;
 
 use super::{Backend, CellWeights, Context, Layer, Network, Spectrogram, SpectrogramKernel, WeightCache};
@@ -93,11 +94,13 @@ pub(crate) trait RegionKernels {
 pub(crate) struct Target<'a> {
     kernels: &'a dyn RegionKernels,
     pub weights: &'a WeightCache,
+    /// See [`Layer::precision`].
+    pub precision: Option<DType>,
 }
 
 impl<'a> Target<'a> {
-    pub fn new(backend: &'a dyn Backend, weights: &'a WeightCache) -> Self {
-        Target { kernels: backend, weights }
+    pub fn new(backend: &'a dyn Backend, weights: &'a WeightCache, precision: Option<DType>) -> Self {
+        Target { kernels: backend, weights, precision }
     }
 
     pub fn prepare(self, cx: &Context, region: &Region) -> Result<Option<Box<dyn Kernel>>> {
@@ -110,6 +113,23 @@ impl<'a> Target<'a> {
 }
 
 impl Region {
+    /// The dtype that its weights share, which its arguments must have too. None if they differ, or if it has none.
+    pub fn weight_dtype(&self) -> Option<DType> {
+        let weights: Vec<&Tensor> = match self {
+            Region::Layer(layer) | Region::MappedLayer { layer, .. } | Region::Gated(layer) => vec![&layer.weight],
+            Region::Bottleneck(block) => {
+                let projection = if let Ending::Projection(layer) = &block.ending { Some(layer) } else { None };
+                block.expand.iter().chain([&block.depthwise]).chain(projection).map(|layer| &layer.weight).collect()
+            }
+            Region::Concat(parts) => parts.iter().flatten().map(|layer| &layer.weight).collect(),
+            Region::NormOfSum(_) => Vec::new(),
+            Region::RecurrentCell { weights, .. } => weights.tensors().collect(),
+            Region::RecurrentNetwork { weights, .. } => weights.iter().flat_map(CellWeights::tensors).collect(),
+        };
+        let dtype = weights.first()?.dtype();
+        weights.iter().all(|weight| weight.dtype() == dtype).then_some(dtype)
+    }
+
     /// Whether its result may have other strides than PyTorch's would.
     pub fn changes_layout(&self) -> bool {
         match self {

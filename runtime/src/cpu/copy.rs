@@ -7,6 +7,8 @@ use num_complex::Complex64;
 use unjit_graph::DType;
 use unjit_kernels::Threads;
 use unjit_kernels::gemm::Matrix;
+use unjit_kernels::halves::Half;
+use unjit_kernels::simd::with_vectors;
 
 use super::Cpu;
 use crate::backend::CopyKernels;
@@ -16,7 +18,7 @@ use crate::{Buffer, Dims, Element, Result, Tensor, memory_order};
 /// Bytes that are worth a thread of their own.
 const GRAIN: usize = 1 << 16;
 /// Elements converted at a time.
-const TILE: usize = 128;
+const TILE: usize = 256;
 /// The side of the squares in which a transposing copy goes, so that both tensors use whole cache lines.
 const SQUARE: usize = 32;
 
@@ -35,6 +37,7 @@ impl CopyKernels for Cpu {
         with_width!(to, T => target.raw::<T>().map(drop))?;
         let kernel = match (to.stored() == from.stored(), from) {
             (true, _) => with_width!(to, T => move_elements::<T> as Kernel),
+            (false, from) if fits_float32(from) && to.is_float() => convert::<f32>,
             (false, from) if from.is_integral() => convert::<i64>,
             (false, from) if from.is_complex() => convert::<Complex64>,
             (false, _) => convert::<f64>,
@@ -46,6 +49,19 @@ impl CopyKernels for Cpu {
             Ok(())
         })
     }
+}
+
+pub(super) fn half_format(dtype: DType) -> Option<Half> {
+    match dtype {
+        DType::F16 => Some(Half::Float16),
+        DType::BF16 => Some(Half::BFloat16),
+        _ => None,
+    }
+}
+
+/// Whether float32 holds each of the dtype's values.
+fn fits_float32(dtype: DType) -> bool {
+    dtype == DType::F32 || dtype.size() <= 2
 }
 
 type Kernel = fn(&Walk<2>, &mut [u8], DType, &[u8], DType);
@@ -131,14 +147,39 @@ wide! {
     Complex64: to_complex, from_complex;
 }
 
+impl Wide for f32 {
+    fn widen<T: Element>(element: T) -> Self {
+        element.to_f64() as f32
+    }
+
+    fn narrow<T: Element>(self) -> T {
+        T::from_f64(self.into())
+    }
+}
+
 fn convert<W: Wide>(walk: &Walk<2>, out: &mut [u8], to: DType, source: &[u8], from: DType) {
     fn load<T: Element, W: Wide>(source: &[u8], step: usize, tile: &mut [W]) {
         let source: &[T] = bytemuck::cast_slice(source);
-        tile.iter_mut().enumerate().for_each(|(at, wide)| *wide = W::widen(source[at * step]));
+        match (step, half_format(T::DTYPE)) {
+            (1, Some(format)) if W::DTYPE == DType::F32 => {
+                format.widen(bytemuck::cast_slice(&source[..tile.len()]), bytemuck::cast_slice_mut(tile));
+            }
+            (1, _) => with_vectors(
+                #[inline(always)]
+                || tile.iter_mut().zip(source).for_each(|(wide, &x)| *wide = W::widen(x)),
+            ),
+            _ => tile.iter_mut().enumerate().for_each(|(at, wide)| *wide = W::widen(source[at * step])),
+        }
     }
     fn store<T: Element, W: Wide>(out: &mut [u8], step: usize, tile: &[W]) {
         let out: &mut [T] = bytemuck::cast_slice_mut(out);
-        tile.iter().enumerate().for_each(|(at, wide)| out[at * step] = wide.narrow());
+        match (step, half_format(T::DTYPE)) {
+            (1, Some(format)) if W::DTYPE == DType::F32 => {
+                format.narrow(bytemuck::cast_slice(tile), bytemuck::cast_slice_mut(&mut out[..tile.len()]));
+            }
+            (1, _) => out.iter_mut().zip(tile).for_each(|(out, wide)| *out = wide.narrow()),
+            _ => tile.iter().enumerate().for_each(|(at, wide)| out[at * step] = wide.narrow()),
+        }
     }
     let load = with_element!(from, T => load::<T, W> as fn(&[u8], usize, &mut [W]));
     let store = with_element!(to, T => store::<T, W> as fn(&mut [u8], usize, &[W]));

@@ -11,7 +11,9 @@ mod layouts;
 mod map;
 mod norm;
 mod quantized;
+mod reduce;
 mod rnn;
+mod rows;
 mod spectrogram;
 
 pub(crate) use editor::Knowledge;
@@ -34,6 +36,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("spelled attention", attention::recognize),
     ("copies for attention", attention::drop_copies),
     ("recurrent weights", rnn::fuse),
+    ("rows that are kept", rows::slice_first),
     // Products with constant weights, and the elementwise ops around them.
     ("reading ranks upstream", layer::read_rank_upstream),
     ("layers", layer::fuse_layer),
@@ -47,6 +50,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("map", map::merge),
     // Steps that take a map as their epilogue.
     ("convolution epilogues", layer::fuse_map_epilogue),
+    ("reductions of maps", reduce::fuse),
 ];
 
 /// `cx` runs ops on constants.

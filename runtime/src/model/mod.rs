@@ -37,6 +37,8 @@ pub struct Options {
     pub threads: Threads,
     /// None for the CPU.
     pub device: Option<&'static Device>,
+    /// Float16 or bfloat16, if the weights of products may be rounded to that.
+    pub precision: Option<unjit_graph::DType>,
     /// Without it, calls are inlined and nothing more. Tests compare the two.
     pub optimize: bool,
 }
@@ -76,9 +78,9 @@ impl Model {
         Ok(Model::with_cells(with_host(|cx| mutation::sort_cells(cx, program))?, options))
     }
 
-    fn with_cells(cells: Cells, Options { threads, device, optimize }: Options) -> Model {
+    fn with_cells(cells: Cells, Options { threads, device, precision, optimize }: Options) -> Model {
         let is_stateful = cells.state_cells().next().is_some();
-        let (cuda, plans) = (device.map(|device| Cuda::new(device, threads)), Plans::new(optimize));
+        let (cuda, plans) = (device.map(|device| Cuda::new(device, threads)), Plans::new(optimize, precision));
         let conjugate = unjit_graph::Op::Primitive(ViewOp::Conjugate.into());
         let has_conjugate_views = mutation::functions_with(&cells.program, |op| *op == conjugate).contains(&true);
         Model {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use unjit_graph::DType;
 
 use super::turns::Turns;
 use crate::backend::{Backend, Target, WeightCache};
@@ -38,6 +39,7 @@ pub(super) struct General {
 
 pub(super) struct Plans {
     optimize: bool,
+    precision: Option<DType>,
     /// Its lock is held while a plan is made, so that two threads do not pack the same weights.
     general: Turns<FxHashMap<Method, Arc<General>>>,
     ready: RwLock<FxHashMap<Method, Specializations>>,
@@ -50,8 +52,14 @@ fn signature_of(arguments: &[Value]) -> Signature {
 }
 
 impl Plans {
-    pub fn new(optimize: bool) -> Plans {
-        Plans { optimize, general: Turns::default(), ready: RwLock::default(), weights: WeightCache::default() }
+    pub fn new(optimize: bool, precision: Option<DType>) -> Plans {
+        Plans {
+            optimize,
+            precision,
+            general: Turns::default(),
+            ready: RwLock::default(),
+            weights: WeightCache::default(),
+        }
     }
 
     pub fn general(cx: &Context, cells: &Cells, method: Method, optimize: bool) -> Result<General> {
@@ -150,7 +158,8 @@ impl Plans {
         let visible_strides = passes::free_layouts(cells, &mut graph);
         let mut knowledge = Knowledge { facts, visible_strides };
         if let Some(backend) = backend {
-            fuse(cx, Target::new(backend, &self.weights), &mut graph, &mut knowledge)?;
+            fuse(cx, Target::new(backend, &self.weights, self.precision), &mut graph, &mut knowledge)?;
+            passes::share_work(&mut graph, &mut knowledge.facts);
         }
         Ok((graph, knowledge.facts))
     }

@@ -65,7 +65,8 @@ fn remove_weight_setters(program: &mut Program) {
 /// Returns the cells that the program names, and their values afterwards.
 fn run_all(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<(Vec<CellId>, Saved)> {
     let cells = Cells::all_state(Arc::new(program.clone()));
-    let model = Model::with_cells(cells, Options { threads: Threads::ONE, device: None, optimize: false });
+    let model =
+        Model::with_cells(cells, Options { threads: Threads::ONE, device: None, precision: None, optimize: false });
     let (state, limits) =
         (model.new_state()?, Limits { deadline: Some(Instant::now() + TIME_LIMIT), ..Limits::default() });
     let values = state.lock()?;

@@ -1,10 +1,12 @@
 //! Reductions and scans.
 
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, ReduceOp};
 
+use super::map::Map;
 use super::{Args, Fact, Family, Input};
 use crate::backend::{Extreme, Reduction, Scan};
 use crate::{Context, Dims, Ints, Result, Tensor, Value, wrap_dim, wrap_dims};
@@ -34,7 +36,7 @@ impl Family for ReduceOp {
                 Some(dim) => find_extreme(cx, extreme, x, dim, keep()?).map(|(_, indices)| indices),
                 None => {
                     let (_, index) = find_extreme(cx, extreme, &cx.reshape(x, &[x.numel()])?, 0, false)?;
-                    index.view(&reduced_sizes(x, &dims()?, keep()?))
+                    index.view(&reduced_sizes(x.sizes(), &dims()?, keep()?))
                 }
             },
             ReduceOp::MaxWithIndex | ReduceOp::MinWithIndex => {
@@ -154,11 +156,14 @@ impl Context<'_> {
 
     /// The result has the dtype of `x`.
     pub(crate) fn reduce(&self, reduction: Reduction, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
-        let mut sizes = reduced_sizes(x, dims, keep);
+        let mut sizes = reduced_sizes(x.sizes(), dims, keep);
         let input = match reduction {
             Reduction::Extreme(_) => {
                 require_elements(x, dims)?;
-                ordered(self, x)?
+                match x.dtype() {
+                    DType::Bool if self.backend.reduces_masks() => with_a_dimension(x.clone())?,
+                    _ => ordered(self, x)?,
+                }
             }
             Reduction::Prod if x.dtype().is_complex() => with_a_dimension(self.cast(x, DType::C128)?)?,
             _ if x.dtype().is_complex() => {
@@ -171,9 +176,9 @@ impl Context<'_> {
     }
 }
 
-fn reduced_sizes(x: &Tensor, dims: &[usize], keep: bool) -> Dims {
+pub(super) fn reduced_sizes(sizes: &[usize], dims: &[usize], keep: bool) -> Dims {
     let size = |(dim, &size)| if dims.contains(&dim) { keep.then_some(1) } else { Some(size) };
-    x.sizes().iter().enumerate().filter_map(size).collect()
+    sizes.iter().enumerate().filter_map(size).collect()
 }
 
 fn require_elements(x: &Tensor, dims: &[usize]) -> Result<()> {
@@ -225,14 +230,14 @@ pub(super) fn widened(cx: &Context, x: &Tensor) -> Result<Tensor> {
 fn find_extreme(cx: &Context, extreme: Extreme, x: &Tensor, dim: i64, keep: bool) -> Result<(Tensor, Tensor)> {
     let (dim, input) = (wrap_dim(dim, x.rank())?, ordered(cx, x)?);
     require_elements(&input, &[dim])?;
-    let (values, indices) = cx.backend.find_extreme(extreme, &input, dim, &reduced_sizes(x, &[dim], keep))?;
+    let (values, indices) = cx.backend.find_extreme(extreme, &input, dim, &reduced_sizes(x.sizes(), &[dim], keep))?;
     Ok((cx.cast(&values, x.dtype())?, indices))
 }
 
 fn any_or_all(cx: &Context, extreme: Extreme, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
     let dtype = if x.dtype() == DType::U8 { DType::U8 } else { DType::Bool };
     if x.numel() == 0 {
-        return cx.full(&reduced_sizes(x, dims, keep), extreme == Extreme::Min, dtype);
+        return cx.full(&reduced_sizes(x.sizes(), dims, keep), extreme == Extreme::Min, dtype);
     }
     cx.cast(&cx.reduce(Reduction::Extreme(extreme), &cx.cast(x, DType::Bool)?, dims, keep)?, dtype)
 }
@@ -243,7 +248,7 @@ fn sum_of_squares(cx: &Context, x: &Tensor, dims: &[usize], keep: bool) -> Resul
         return cx.reduce(Reduction::SumOfSquares, x, dims, keep);
     }
     let with_parts: Dims = dims.iter().copied().chain([x.rank()]).collect();
-    cx.backend.reduce(Reduction::SumOfSquares, &x.as_real()?, &with_parts, &reduced_sizes(x, dims, keep))
+    cx.backend.reduce(Reduction::SumOfSquares, &x.as_real()?, &with_parts, &reduced_sizes(x.sizes(), dims, keep))
 }
 
 /// In double precision where the squares leave the range of float32. A GPU would have to wait to find out.
@@ -260,10 +265,15 @@ fn variance_in_range(cx: &Context, x: &Tensor, dims: &[usize], keep: bool, corre
 
 fn variance(cx: &Context, x: &Tensor, dims: &[usize], keep: bool, correction: f64) -> Result<Tensor> {
     let count = dims.iter().map(|&dim| x.sizes()[dim]).product::<usize>() as f64;
-    let deviations = cx.sub(x, &cx.mean(x, dims, true)?)?;
+    let mean = cx.mean(x, dims, true)?;
+    let of_deviations =
+        |reduction| Map::single(ElementwiseOp::Sub).reduce(cx, &[x.into(), (&mean).into()], reduction, dims, keep);
     // The mean is rounded, so the deviations do not quite cancel. Left in, their sum would give a constant a variance.
-    let drift = cx.unary(ElementwiseOp::Abs, &cx.sum(&deviations, dims, keep)?)?;
-    let squares = sum_of_squares(cx, &deviations, dims, keep)?;
+    let drift = cx.unary(ElementwiseOp::Abs, &of_deviations(Reduction::Sum)?)?;
+    let squares = match x.dtype().is_complex() {
+        true => sum_of_squares(cx, &cx.sub(x, &mean)?, dims, keep)?,
+        false => of_deviations(Reduction::SumOfSquares)?,
+    };
     let share = -count.max(1.0).recip();
     let squares =
         cx.map(ElementwiseOp::AddProduct, &[(&squares).into(), (&drift).into(), (&drift).into(), share.into()])?;
@@ -274,11 +284,12 @@ fn log_sum_exp(cx: &Context, x: &Tensor, dims: &[usize], keep: bool) -> Result<T
     let dtype = if x.dtype().is_integral() { DType::F32 } else { x.dtype() };
     let x = cx.cast(x, kernel_type(dtype))?;
     if x.numel() == 0 {
-        return cx.full(&reduced_sizes(&x, dims, keep), f64::NEG_INFINITY, dtype);
+        return cx.full(&reduced_sizes(x.sizes(), dims, keep), f64::NEG_INFINITY, dtype);
     }
     let largest = cx.amax(&cx.cast(&x, x.dtype().real())?, dims, true)?;
     let shift = cx.map(ElementwiseOp::NanToNum, &[(&largest).into(), 0.0.into(), 0.0.into(), 0.0.into()])?;
-    let sum = cx.sum(&cx.unary(ElementwiseOp::Exp, &cx.sub(&x, &shift)?)?, dims, keep)?;
+    static POWERS: LazyLock<Map> = LazyLock::new(|| Map::chain(ElementwiseOp::Sub, ElementwiseOp::Exp));
+    let sum = POWERS.reduce(cx, &[(&x).into(), (&shift).into()], Reduction::Sum, dims, keep)?;
     cx.cast(&cx.add(&cx.unary(ElementwiseOp::Log, &sum)?, &shift.view(sum.sizes())?)?, dtype)
 }
 

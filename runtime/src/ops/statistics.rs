@@ -1,11 +1,14 @@
 //! Covariances, distances and areas, composed of other ops.
 
+use std::sync::LazyLock;
+
 use unjit_graph::DType;
 use unjit_graph::ops::{ElementwiseOp, StatisticsOp};
 
+use super::map::Map;
 use super::{Args, Family};
 use crate::expr::Operand;
-use crate::{Context, Dims, Result, Tensor, Value, broadcast_sizes, checked_numel};
+use crate::{Context, Dims, Result, Tensor, Value, broadcast_sizes, checked_numel, resized};
 
 /// The most differences that distances hold in memory at once, unless one row has more.
 const MOST_DIFFERENCES: usize = 1 << 18;
@@ -101,10 +104,12 @@ fn distances(cx: &Context, a: &Tensor, b: &Tensor, order: f64, mode: Option<i64>
     let mode = mode.unwrap_or(0);
     if order == 2.0 && (mode == 1 || (mode == 0 && rows.max(columns) > FEW_ROWS)) {
         let squares = |x: &Tensor| cx.sum(&cx.mul(x, x)?, &[x.rank() - 1], true);
-        let lengths = cx.add(&squares(a)?, &squares(b)?.transpose(-2, -1)?)?;
-        let products = cx.matmul(a, &b.transpose(-2, -1)?)?;
-        let squared = cx.map(ElementwiseOp::AddScaled, &[(&lengths).into(), (&products).into(), (-2.0).into()])?;
-        return cx.unary(ElementwiseOp::Sqrt, &cx.unary(ElementwiseOp::Relu, &squared)?);
+        // With two more columns, the product is the whole of |a|² - 2ab + |b|².
+        let ones = |x: &Tensor| cx.full(&resized(x, x.rank() - 1, 1), 1.0, x.dtype());
+        let left = cx.concat(&[cx.mul(a, -2.0)?, squares(a)?, ones(a)?], -1)?;
+        let right = cx.concat(&[b.clone(), ones(b)?, squares(b)?], -1)?;
+        static ROOT: LazyLock<Map> = LazyLock::new(|| Map::chain(ElementwiseOp::Relu, ElementwiseOp::Sqrt));
+        return ROOT.run(cx, &[(&cx.matmul(&left, &right.transpose(-2, -1)?)?).into()]);
     }
     let result = cx.empty(&[&batch[..], &[rows, columns]].concat(), a.dtype())?;
     if result.numel() == 0 {

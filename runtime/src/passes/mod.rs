@@ -3,9 +3,12 @@
 mod aliases;
 mod builder;
 mod dead;
+mod invariants;
 mod layout;
 mod ownership;
+mod repeats;
 mod simplify;
+mod steady;
 mod writes;
 
 pub(crate) use aliases::Aliases;
@@ -50,4 +53,12 @@ pub(crate) fn free_layouts(cells: &Cells, graph: &mut Graph) -> Vec<bool> {
     let visible = layout::visible_strides(graph, cells);
     layout::relax_views(&mut graph.body, &visible);
     visible
+}
+
+/// Computes each value once. It runs after fusion, whose patterns need values that have one reader.
+pub(crate) fn share_work(graph: &mut Graph, facts: &mut Vec<Fact>) {
+    repeats::merge_repeats(graph);
+    check(graph, "merging repeats");
+    invariants::move_invariants(graph, facts);
+    check(graph, "moving invariants");
 }

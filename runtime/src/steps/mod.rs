@@ -7,6 +7,7 @@ mod layouts;
 mod map;
 mod per_channel;
 pub(crate) mod quantized;
+mod reduced_map;
 mod region;
 pub(crate) mod spectrogram;
 
@@ -14,4 +15,5 @@ pub(crate) use attention::{Masking, Scaling, SpelledAttention};
 pub(crate) use layouts::{FreePool, LayoutKeepingNorm};
 pub(crate) use map::MapStep;
 pub(crate) use per_channel::PerChannel;
+pub(crate) use reduced_map::ReducedMap;
 pub(crate) use region::RegionStep;

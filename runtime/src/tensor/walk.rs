@@ -53,7 +53,7 @@ impl<const N: usize> Walk<N> {
     }
 
     /// Calls `run` with the offsets and the length of each run along the innermost axis, for a range of the elements.
-    #[inline]
+    #[inline(always)]
     pub fn runs(&self, range: Range<usize>, mut run: impl FnMut([usize; N], usize)) {
         if range.is_empty() {
             return;
@@ -63,24 +63,39 @@ impl<const N: usize> Walk<N> {
             (*at, rest) = (rest % axis.size, rest / axis.size);
             offsets = std::array::from_fn(|i| offsets[i] + *at * axis.strides[i]);
         }
-        let mut left = range.len();
+        // The two innermost axes are kept in locals, since runs may be as short as two elements.
+        let (along, down) = (self.axes[0], self.axes.get(1).copied().unwrap_or(Axis { size: 1, strides: [0; N] }));
+        let (mut left, mut length, mut start) = (range.len(), along.size - index[0], offsets);
+        let mut rows_left = down.size - 1 - index.get(1).unwrap_or(&0);
+        offsets = std::array::from_fn(|i| offsets[i] - index[0] * along.strides[i]);
         loop {
-            let length = left.min(self.axes[0].size - index[0]);
-            run(offsets, length);
-            left -= length;
-            if left == 0 {
+            run(start, length.min(left));
+            if left <= length {
                 return;
             }
-            for (dim, (at, axis)) in index.iter_mut().zip(&self.axes).enumerate() {
-                if dim > 0 && *at + 1 < axis.size {
-                    *at += 1;
-                    offsets = std::array::from_fn(|i| offsets[i] + axis.strides[i]);
-                    break;
-                }
-                offsets = std::array::from_fn(|i| offsets[i] - *at * axis.strides[i]);
-                *at = 0;
+            if rows_left > 0 {
+                rows_left -= 1;
+                offsets = std::array::from_fn(|i| offsets[i] + down.strides[i]);
+            } else {
+                rows_left = down.size - 1;
+                offsets =
+                    self.next_plane(&mut index, std::array::from_fn(|i| offsets[i] - rows_left * down.strides[i]));
             }
+            (left, length, start) = (left - length, along.size, offsets);
         }
+    }
+
+    /// Steps along the axes after the first two.
+    fn next_plane(&self, index: &mut [usize], mut offsets: [usize; N]) -> [usize; N] {
+        for (at, axis) in index.iter_mut().zip(&self.axes).skip(2) {
+            if *at + 1 < axis.size {
+                *at += 1;
+                return std::array::from_fn(|i| offsets[i] + axis.strides[i]);
+            }
+            offsets = std::array::from_fn(|i| offsets[i] - *at * axis.strides[i]);
+            *at = 0;
+        }
+        offsets
     }
 
     /// Calls `visit` with the offsets of each element.

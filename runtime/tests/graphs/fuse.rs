@@ -293,3 +293,40 @@ fn a_log_mel_spectrogram() {
     "#]],
     );
 }
+
+#[test]
+fn a_reduction_takes_its_map() {
+    let graph = "
+        (x: float32[2, 4], y: float32[2, 4]) {
+          product = mul(x, y)
+          total = sum(product, [1], False, None)
+          yield total
+        }";
+    check(Stage::Fused, graph, expect![[]]);
+}
+
+#[test]
+fn only_the_rows_that_a_slice_keeps_are_computed() {
+    let graph = "
+        (x: float32[2, 5, 4]) {
+          normal = layer_norm(x, [4], None, None, 0.001)
+          logits = linear(normal, float32[9, 4], None)
+          last = select(logits, 1, -1)
+          yield last
+        }";
+    check(Stage::Fused, graph, expect![[]]);
+}
+
+#[test]
+fn a_repeated_value_is_computed_once() {
+    let graph = "
+        (x: float32[2, 4]) {
+          a = softmax(x, 1)
+          b = softmax(x, 1)
+          c = softmax(x, 0)
+          product = mul(a, b)
+          total = add(product, c)
+          yield total
+        }";
+    check(Stage::Fused, graph, expect![[]]);
+}

@@ -55,7 +55,9 @@ pub fn model(text: &str) -> (Model, Method, Vec<Value>) {
         extra_files: Default::default(),
     };
     program.verify().unwrap();
-    let model = Model::new(Arc::new(program), Options { threads: Threads::ONE, device: None, optimize: true }).unwrap();
+    let model =
+        Model::new(Arc::new(program), Options { threads: Threads::ONE, device: None, precision: None, optimize: true })
+            .unwrap();
     let method = model.method("forward").unwrap();
     (model, method, arguments)
 }

@@ -10,12 +10,16 @@ use super::left::LeftShape;
 use super::output::Block;
 use super::pack::whole_vectors;
 use super::{Left, Matrix, Panels, Right, panel_width};
+use crate::gemm::NarrowMatrix;
 use crate::limits::checkpoint;
 use crate::scratch::Scratch;
 use crate::simd::Isa;
 
 /// A larger output is unlikely to be in the second-level cache.
 const CACHED_FLOATS: usize = 32 << 10;
+/// How many 16-bit weights are widened at a time.
+const WIDENED: usize = 16 << 10;
+const WIDENED_FOR_ONE_TILE: usize = 2 << 10;
 
 /// A slice of the depth that keeps its share of a panel in cache: some whole segments, or a part of one.
 struct Pass {
@@ -62,7 +66,10 @@ impl Block<'_> {
     pub fn multiply(&mut self, isa: Isa, left: Left, right: Right, first_column: usize) {
         let (shape, columns) = (left.shape(), first_column..first_column + self.columns().len());
         assert!(shape.rows == self.rows().len() && shape.segments * shape.segment_len == right.shape().0);
-        assert!(!matches!(right, Right::Panels(panels) if panels.isa() != isa));
+        assert!(right.isa().is_none_or(|packed_for| packed_for == isa));
+        if let Right::Narrow(narrow) = right {
+            return self.multiply_narrow(isa, left, narrow, columns);
+        }
         // One tile reads each weight once, so it gains nothing from keeping a slice of the panel in cache.
         let reads_once = shape.rows <= MAX_ROWS && matches!(right, Right::Panels(_));
         let mut storage = None;
@@ -79,6 +86,7 @@ impl Block<'_> {
                         };
                         Panel { weights: panels.panel(start).row_range(pass.depth.clone()), ahead }
                     }
+                    Right::Narrow(_) => unreachable!("it has a loop of its own"),
                     Right::Matrix(matrix) => {
                         let piece = matrix.row_range(pass.depth.clone()).column_range(start..end);
                         Panel { weights: readable(isa, piece, shape.rows, &mut storage), ahead: None }
@@ -86,6 +94,21 @@ impl Block<'_> {
                 };
                 let target = self.columns().start + (start - first_column);
                 self.multiply_panel(isa, left, &pass, panel, target..target + (end - start));
+            }
+        }
+    }
+
+    /// Goes through the weights in the order of their memory, and widens as many at a time as the nearest cache holds.
+    fn multiply_narrow(&mut self, isa: Isa, left: Left, narrow: &NarrowMatrix, columns: Range<usize>) {
+        let depth = if left.shape().rows <= MAX_ROWS { WIDENED_FOR_ONE_TILE } else { WIDENED } / panel_width(isa);
+        let mut storage = Scratch::new(depth * panel_width(isa));
+        for start in columns.clone().step_by(panel_width(isa)) {
+            checkpoint();
+            let target = self.columns().start + (start - columns.start);
+            let target = target..target + panel_width(isa).min(columns.end - start);
+            for pass in passes(left.shape(), depth) {
+                let weights = narrow.widen(pass.depth.clone(), start, &mut storage);
+                self.multiply_panel(isa, left, &pass, Panel { weights, ahead: None }, target.clone());
             }
         }
     }

@@ -10,6 +10,7 @@ mod grid;
 mod kernel;
 mod left;
 mod matrix;
+mod narrow;
 mod output;
 mod pack;
 #[cfg(test)]
@@ -22,6 +23,7 @@ pub(crate) use kernel::multiply_in_cache;
 pub(crate) use left::{Left, Table};
 pub use matrix::Matrix;
 pub(crate) use matrix::extent;
+pub use narrow::NarrowMatrix;
 pub(crate) use output::Output;
 pub(crate) use pack::panel_width;
 pub use pack::{PackedMatrix, Panels};
@@ -34,6 +36,8 @@ use crate::simd::Isa;
 #[derive(Clone, Copy)]
 pub enum Right<'a> {
     Panels(Panels<'a>),
+    /// Widened piece by piece during the product.
+    Narrow(&'a NarrowMatrix),
     /// Packed piece by piece during the product, where that pays.
     Matrix(Matrix<'a>),
 }
@@ -41,6 +45,12 @@ pub enum Right<'a> {
 impl<'a> From<&'a PackedMatrix> for Right<'a> {
     fn from(packed: &'a PackedMatrix) -> Self {
         Self::Panels(packed.panels())
+    }
+}
+
+impl<'a> From<&'a NarrowMatrix> for Right<'a> {
+    fn from(narrow: &'a NarrowMatrix) -> Self {
+        Self::Narrow(narrow)
     }
 }
 
@@ -61,7 +71,17 @@ impl Right<'_> {
     fn shape(&self) -> (usize, usize) {
         match self {
             Self::Panels(panels) => (panels.depth(), panels.columns()),
+            Self::Narrow(narrow) => narrow.shape(),
             Self::Matrix(matrix) => (matrix.rows(), matrix.columns()),
+        }
+    }
+
+    /// The instruction set that it was packed for, if it is packed.
+    fn isa(&self) -> Option<Isa> {
+        match self {
+            Self::Panels(panels) => Some(panels.isa()),
+            Self::Narrow(narrow) => Some(narrow.isa()),
+            Self::Matrix(_) => None,
         }
     }
 }
@@ -77,8 +97,7 @@ pub fn gemm<'a>(
     epilogue: &Epilogue,
 ) {
     let b = b.into();
-    let isa = if let Right::Panels(panels) = b { panels.isa() } else { Isa::best() };
-    gemm_with(isa, threads, a, b, out, out_stride, epilogue);
+    gemm_with(b.isa().unwrap_or_else(Isa::best), threads, a, b, out, out_stride, epilogue);
 }
 
 /// Fills `out` with the dense products of the pairs that `operands` gives for `0..count`, which all have one shape.

@@ -76,7 +76,7 @@ macro_rules! specialize {
 }
 use specialize;
 
-/// The types that can be reduced: `f32`, `f64` and `i64`, whose sums wrap.
+/// The types that can be reduced: `f32`, `f64`, and `i64` and `u8`, whose sums wrap.
 pub trait Foldable: Pod + Send + Sync + PartialOrd {
     fn identity(fold: Fold) -> Self;
 
@@ -130,6 +130,7 @@ foldable! {
     f32: f32::NEG_INFINITY, f32::INFINITY, std::ops::Add::add, std::ops::Mul::mul, floats::rows;
     f64: f64::NEG_INFINITY, f64::INFINITY, std::ops::Add::add, std::ops::Mul::mul, loops::rows;
     i64: i64::MIN, i64::MAX, i64::wrapping_add, i64::wrapping_mul, loops::rows;
+    u8: u8::MIN, u8::MAX, u8::wrapping_add, u8::wrapping_mul, loops::rows;
 }
 
 /// `out` holds `outer * inner` results. They do not depend on the number of threads.

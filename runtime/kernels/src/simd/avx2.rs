@@ -142,7 +142,22 @@ impl Floats for F32x8 {
     intrinsics! {
         fn store(self, to: &mut [f32]) { _mm256_storeu_ps(to[..8].as_mut_ptr(), self.0) }
         fn store_partial(self, to: &mut [f32]) {
-            if to.len() >= 8 { self.store(to) } else { _mm256_maskstore_ps(to.as_mut_ptr(), prefix(to.len()), self.0) }
+            if to.len() >= 8 {
+                return self.store(to);
+            }
+            // A masked store takes AMD's CPUs several times as long as these three.
+            let (mut lanes, mut next) = (_mm256_castps256_ps128(self.0), to.as_mut_ptr());
+            if to.len() & 4 != 0 {
+                _mm_storeu_ps(next, lanes);
+                (lanes, next) = (_mm256_extractf128_ps::<1>(self.0), next.add(4));
+            }
+            if to.len() & 2 != 0 {
+                _mm_storeu_si64(next.cast(), _mm_castps_si128(lanes));
+                (lanes, next) = (_mm_movehl_ps(lanes, lanes), next.add(2));
+            }
+            if to.len() & 1 != 0 {
+                _mm_store_ss(next, lanes);
+            }
         }
         fn mul_add(self, factor: Self, addend: Self) -> Self {
             Self(_mm256_fmadd_ps(self.0, factor.0, addend.0))

@@ -1,6 +1,7 @@
-//! Matrix products and convolution. Float32 and the narrower floats use the SIMD kernels.
+//! Matrix products and convolution. Float32 and the narrower floats use unjit's own SIMD kernels.
 
 mod generic;
+mod small;
 mod weights;
 
 use num_complex::Complex64;
@@ -13,6 +14,10 @@ use crate::backend::{ConvShape, CopyKernels, DenseKernels};
 use crate::{
     Buffer, Dims, Result, Tensor, channels_last_order, channels_last_strides, dense_strides, is_dense_in, summed_as,
 };
+
+/// The most multiplications in each product of a batch for which plain loops are the quickest.
+const SMALL_PRODUCT: usize = 512;
+const SMALL_FLOAT32_PRODUCT: usize = 256;
 
 impl Cpu {
     /// `x` itself if it has this dtype and is dense in this order of dimensions, the innermost first; otherwise a copy.
@@ -27,6 +32,12 @@ impl Cpu {
 
     pub(super) fn row_major(&self, x: &Tensor, dtype: DType) -> Result<Tensor> {
         self.arranged(x, dtype, (0..x.rank()).rev())
+    }
+
+    /// A contiguous copy.
+    pub(super) fn copied(&self, x: &Tensor) -> Result<Tensor> {
+        let copy = self.empty(x.dtype(), x.sizes(), crate::contiguous_strides(x.sizes()))?;
+        self.copy(&copy, x).map(|()| copy)
     }
 
     /// A float32 tensor with a batch dimension, in a layout for which [`pixels`] gives a matrix.
@@ -81,11 +92,23 @@ impl DenseKernels for Cpu {
         let bias = bias.map(|bias| self.row_major(bias, dtype)).transpose()?;
         // A kernel may copy an operand's matrix, so one that repeats its elements is copied here, where that can fail.
         let usable = |x: &Tensor| {
-            x.dtype() == DType::F32 && (x.rank() - 2..x.rank()).all(|dim| x.strides()[dim] > 0 || x.sizes()[dim] == 1)
+            x.dtype() == dtype && (x.rank() - 2..x.rank()).all(|dim| x.strides()[dim] > 0 || x.sizes()[dim] == 1)
         };
         let operand = |x: &Tensor| if usable(x) { Ok(x.clone()) } else { self.row_major(x, dtype) };
         let (left, right) = (operand(a)?, operand(b)?);
+        let (depth, each) = (b.sizes()[b.rank() - 2], sizes[sizes.len() - 2] * sizes[sizes.len() - 1]);
+        let most_small = if dtype == DType::F32 { SMALL_FLOAT32_PRODUCT } else { SMALL_PRODUCT };
         let product = match dtype {
+            _ if bias.is_none() && (1..=most_small).contains(&each.saturating_mul(depth)) => match dtype {
+                DType::F32 => small::matmul::<f32>(self.threads, &left, &right, &sizes),
+                DType::F64 => small::matmul::<f64>(self.threads, &left, &right, &sizes),
+                DType::C128 => small::matmul::<Complex64>(self.threads, &left, &right, &sizes),
+                _ => small::matmul::<i64>(self.threads, &left, &right, &sizes),
+            },
+            _ if depth == 0 => {
+                let addend = bias.map_or_else(|| Tensor::scalar(0, dtype), Ok)?;
+                self.copied(&addend.expand(&sizes)?)
+            }
             DType::F32 => {
                 let (a, b, mut out) = (left.elements()?, right.elements()?, Buffer::new(&sizes)?);
                 let (count, columns) = (sizes[..sizes.len() - 2].iter().product(), sizes[sizes.len() - 1]);
@@ -125,6 +148,8 @@ impl DenseKernels for Cpu {
                 DType::C128 => generic::convolution::<Complex64>,
                 _ => generic::convolution::<i64>,
             };
+            let grouped = [shape.groups, weight.sizes()[0] / shape.groups, weight.sizes()[1], shape.window.taps()];
+            let weight = if shape.transposed { self.copied(&weight.view(&grouped)?.transpose(1, 2)?)? } else { weight };
             convolve(self.threads, &self.arranged(x, dtype, order())?, &weight, bias.as_ref(), shape)
         }?;
         self.arranged(&result, x.dtype(), order())

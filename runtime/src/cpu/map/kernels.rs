@@ -1,11 +1,10 @@
 //! The kernel for each instruction of a `Map`.
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp as Op;
+use unjit_kernels::doubles;
 use unjit_kernels::elementwise::{Binary, Ternary, Unary};
 
 use super::lanes::{Arguments, Lane, Loop, each, pairs, triples};
@@ -17,6 +16,8 @@ pub enum Kernel {
     Unary(Unary),
     Binary(Binary),
     Ternary(Ternary),
+    /// On float64 lanes.
+    Double(Unary),
     Loop(Loop),
     /// A function that takes so long that calling it for each lane, in double precision, adds little.
     Function(Lane, fn(f64) -> f64),
@@ -57,7 +58,8 @@ impl Kernel {
             Kernel::Unary(op) if op.is_transcendental() => 4,
             Kernel::Binary(Binary::Pow | Binary::Atan2) => 8,
             Kernel::Unary(_) | Kernel::Binary(_) | Kernel::Ternary(_) | Kernel::Fail(_) => 1,
-            Kernel::Loop(_) => 2,
+            Kernel::Double(op) if op.is_transcendental() => 12,
+            Kernel::Loop(_) | Kernel::Double(_) => 2,
             Kernel::Function(..) | Kernel::Function2(..) => 50,
         }
     }
@@ -69,6 +71,7 @@ impl Kernel {
             Kernel::Unary(op) => op.run(floats(0), cast_slice_mut(out)),
             Kernel::Binary(op) => op.run(floats(0), floats(1), cast_slice_mut(out)),
             Kernel::Ternary(op) => op.run(floats(0), floats(1), floats(2), cast_slice_mut(out)),
+            Kernel::Double(op) => doubles::apply(op, cast_slice(arguments[0]), cast_slice_mut(out)),
             Kernel::Loop(run) => run(arguments, out),
             Kernel::Function(Lane::F32, function) => each(arguments, out, |x: f32| function(x.into()) as f32),
             Kernel::Function(_, function) => each(arguments, out, function),
@@ -118,6 +121,11 @@ fn comparison<T: bytemuck::Pod + PartialOrd>(op: Op) -> Option<Kernel> {
 }
 
 fn on_f64(op: Op) -> Option<Kernel> {
+    if let Some(Kernel::Unary(function)) = on_f32(op)
+        && doubles::has(function)
+    {
+        return Some(Kernel::Double(function));
+    }
     Some(match op {
         Op::Add => pairs!(|x: f64, y| x + y),
         Op::Sub => pairs!(|x: f64, y| x - y),
@@ -125,14 +133,28 @@ fn on_f64(op: Op) -> Option<Kernel> {
         Op::Div => pairs!(|x: f64, y| x / y),
         Op::Maximum => pairs!(maximum),
         Op::Minimum => pairs!(minimum),
-        Op::Neg => each!(|x: f64| -x),
-        Op::Abs => each!(f64::abs),
-        Op::Sqrt => each!(f64::sqrt),
+        Op::CopySign => pairs!(f64::copysign),
+        Op::LeakyRelu => pairs!(|x: f64, slope| if x > 0.0 { x } else { x * slope }),
+        Op::Pow => Kernel::Loop(power),
         Op::Clamp => {
             Kernel::Loop(|arguments, out| triples(arguments, out, |x, low, high| minimum(maximum(x, low), high)))
         }
         _ => return comparison::<f64>(op),
     })
+}
+
+/// Whether all the integers are below 2⁵⁰ in size, so that a quotient in float64 cannot round up to a whole number.
+fn are_small(arguments: Arguments) -> bool {
+    let spread = |lanes: &[u8]| cast_slice(lanes).iter().fold(0, |bits, x: &i64| bits | x.wrapping_add(1 << 50));
+    (spread(arguments[0]) | spread(arguments[1])) >> 51 == 0
+}
+
+/// Vectors can divide floats but no integers. Adding to the bits of a large float converts, which they cannot do either.
+#[inline(always)]
+fn small_floor_div(x: i64, y: i64) -> i64 {
+    const LARGE: f64 = (3u64 << 51) as f64;
+    let float = |whole: i64| f64::from_bits(LARGE.to_bits().wrapping_add_signed(whole)) - LARGE;
+    ((float(x) / float(y)).floor() + LARGE).to_bits().wrapping_sub(LARGE.to_bits()).cast_signed()
 }
 
 /// A divisor of zero has failed the `Map` before these run.
@@ -152,8 +174,14 @@ fn on_i64(op: Op) -> Option<Kernel> {
         Op::Mul => pairs!(i64::wrapping_mul),
         Op::TruncDiv => pairs!(trunc_div),
         Op::Fmod => pairs!(fmod),
-        Op::FloorDiv => pairs!(|x, y| trunc_div(x, y) - i64::from(rounds_up(x, y))),
-        Op::Remainder => pairs!(|x, y| fmod(x, y) + if rounds_up(x, y) { y } else { 0 }),
+        Op::FloorDiv => Kernel::Loop(|arguments, out| match are_small(arguments) {
+            true => pairs(arguments, out, small_floor_div),
+            false => pairs(arguments, out, |x, y| trunc_div(x, y) - i64::from(rounds_up(x, y))),
+        }),
+        Op::Remainder => Kernel::Loop(|arguments, out| match are_small(arguments) {
+            true => pairs(arguments, out, |x: i64, y| x.wrapping_sub(small_floor_div(x, y).wrapping_mul(y))),
+            false => pairs(arguments, out, |x, y| fmod(x, y) + if rounds_up(x, y) { y } else { 0 }),
+        }),
         Op::Pow => pairs!(integer_power),
         Op::Gcd => pairs!(gcd),
         Op::Maximum => pairs!(i64::max),
@@ -175,42 +203,25 @@ fn function(op: Op, lane: Lane) -> Option<Kernel> {
         Op::FloorDiv => binary(floor_div),
         Op::Remainder => binary(remainder),
         Op::Fmod => binary(|x, y| x % y),
-        Op::Pow => binary(f64::powf),
-        Op::CopySign => binary(f64::copysign),
         Op::Hypot => binary(f64::hypot),
         Op::Atan2 => binary(f64::atan2),
-        Op::LeakyRelu => binary(|x, slope| if x > 0.0 { x } else { x * slope }),
         Op::Polygamma => binary(special::polygamma),
         Op::GammaLower => binary(|a, x| special::incomplete_gamma(a, x).0),
         Op::GammaUpper => binary(|a, x| special::incomplete_gamma(a, x).1),
         Op::Zeta => binary(special::zeta),
-        Op::Floor => unary(f64::floor),
-        Op::Ceil => unary(f64::ceil),
-        Op::Trunc => unary(f64::trunc),
-        Op::Round => unary(f64::round_ties_even),
         Op::Mantissa => unary(|x| libm::frexp(x).0),
         Op::Exponent => unary(|x| libm::frexp(x).1.into()),
-        Op::Rsqrt => unary(|x| 1.0 / x.sqrt()),
-        Op::Exp => unary(f64::exp),
         Op::Exp2 => unary(f64::exp2),
-        Op::Expm1 => unary(f64::exp_m1),
-        Op::Log => unary(f64::ln),
-        Op::Log2 => unary(f64::log2),
         Op::Log10 => unary(f64::log10),
-        Op::Log1p => unary(f64::ln_1p),
-        Op::Sin => unary(f64::sin),
-        Op::Cos => unary(f64::cos),
         Op::Tan => unary(f64::tan),
         Op::Asin => unary(f64::asin),
         Op::Acos => unary(f64::acos),
         Op::Atan => unary(f64::atan),
         Op::Sinh => unary(f64::sinh),
         Op::Cosh => unary(f64::cosh),
-        Op::Tanh => unary(f64::tanh),
         Op::Asinh => unary(libm::asinh),
         Op::Acosh => unary(|x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
         Op::Atanh => unary(libm::atanh),
-        Op::Erf => unary(libm::erf),
         Op::Erfc => unary(libm::erfc),
         Op::Erfcx => unary(special::erfcx),
         Op::Erfinv => unary(special::erfinv),
@@ -221,18 +232,23 @@ fn function(op: Op, lane: Lane) -> Option<Kernel> {
         Op::I1 => unary(|x| special::bessel(1, x)),
         Op::I0e => unary(|x| special::scaled_bessel(0, x)),
         Op::I1e => unary(|x| special::scaled_bessel(1, x)),
-        Op::Relu => unary(|x| maximum(x, 0.0)),
-        Op::Sigmoid => unary(|x| 1.0 / (1.0 + (-x).exp())),
-        Op::Silu => unary(|x| x / (1.0 + (-x).exp())),
-        Op::Hardsigmoid => unary(|x| (x + 3.0).clamp(0.0, 6.0) / 6.0),
-        Op::Hardswish => unary(|x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0),
-        Op::Gelu => unary(|x| 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2))),
-        Op::GeluTanh => unary(|x| {
-            let scale = std::f64::consts::FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-            0.5 * x * (1.0 + (scale * (x + 0.044715 * x * x * x)).tanh())
-        }),
         _ => return None,
     })
+}
+
+/// A small whole exponent, as polynomials have, takes a few multiplications.
+fn power(arguments: Arguments, out: &mut [u8]) {
+    const LARGEST_UNROLLED: f64 = 15.0;
+    match cast_slice::<_, f64>(arguments[1]) {
+        &[exponent] if (0.0..=LARGEST_UNROLLED).contains(&exponent) && exponent.fract() == 0.0 => {
+            let factor = |bit: u8, power: f64| if exponent as u8 & bit == 0 { 1.0 } else { power };
+            each(arguments, out, |x: f64| {
+                let (square, fourth) = (x * x, (x * x) * (x * x));
+                (factor(1, x) * factor(2, square)) * (factor(4, fourth) * factor(8, fourth * fourth))
+            });
+        }
+        _ => pairs(arguments, out, f64::powf),
+    }
 }
 
 fn maximum(x: f64, y: f64) -> f64 {

@@ -1,11 +1,12 @@
 //! The three types that tiles hold, and the moves between them and tensors' elements.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use unjit_graph::DType;
-use unjit_kernels::scratch::Scratch;
+use unjit_kernels::halves::Half;
+use unjit_kernels::simd::with_vectors;
 
+use crate::cpu::copy::half_format;
 use crate::{Bool, Element};
 
 /// Each dtype is held in the narrowest lane that holds it exactly, so masks and bytes run at the speed of float32.
@@ -76,28 +77,48 @@ pub fn each<A: Pod, R: Pod>(arguments: Arguments, out: &mut [u8], function: impl
     let out: &mut [R] = cast_slice_mut(out);
     match cast_slice(arguments[0]) {
         &[x] => out.fill(function(x)),
-        xs => out.iter_mut().zip(xs).for_each(|(out, &x)| *out = function(x)),
+        xs => with_vectors(
+            #[inline(always)]
+            || out.iter_mut().zip(xs).for_each(|(out, &x)| *out = function(x)),
+        ),
     }
 }
 
 #[inline(always)]
 pub fn pairs<A: Pod, R: Pod>(arguments: Arguments, out: &mut [u8], function: impl Fn(A, A) -> R) {
     let out: &mut [R] = cast_slice_mut(out);
-    match (cast_slice(arguments[0]), cast_slice(arguments[1])) {
-        (&[x], &[y]) => out.fill(function(x, y)),
-        (xs, &[y]) => out.iter_mut().zip(xs).for_each(|(out, &x)| *out = function(x, y)),
-        (&[x], ys) => out.iter_mut().zip(ys).for_each(|(out, &y)| *out = function(x, y)),
-        (xs, ys) => out.iter_mut().zip(xs).zip(ys).for_each(|((out, &x), &y)| *out = function(x, y)),
-    }
+    with_vectors(
+        #[inline(always)]
+        || match (cast_slice(arguments[0]), cast_slice(arguments[1])) {
+            (&[x], &[y]) => out.fill(function(x, y)),
+            (xs, &[y]) => out.iter_mut().zip(xs).for_each(|(out, &x)| *out = function(x, y)),
+            (&[x], ys) => out.iter_mut().zip(ys).for_each(|(out, &y)| *out = function(x, y)),
+            (xs, ys) => out.iter_mut().zip(xs).zip(ys).for_each(|((out, &x), &y)| *out = function(x, y)),
+        },
+    );
 }
 
 #[inline(always)]
 pub fn triples<A: Pod, B: Pod>(arguments: Arguments, out: &mut [u8], function: impl Fn(A, B, B) -> B) {
     let (xs, ys, zs): (&[A], &[B], &[B]) =
         (cast_slice(arguments[0]), cast_slice(arguments[1]), cast_slice(arguments[2]));
-    let [x_step, y_step, z_step] = [xs.len(), ys.len(), zs.len()].map(|len| usize::from(len > 1));
-    for (at, out) in cast_slice_mut(out).iter_mut().enumerate() {
-        *out = function(xs[at * x_step], ys[at * y_step], zs[at * z_step]);
+    let out: &mut [B] = cast_slice_mut(out);
+    if xs.len() == out.len() {
+        // An operand that has one lane for all is the usual case: a bound, or a value to fill with.
+        let lanes = out.iter_mut().zip(xs);
+        return with_vectors(
+            #[inline(always)]
+            || match (ys, zs) {
+                (&[y], &[z]) => lanes.for_each(|(out, &x)| *out = function(x, y, z)),
+                (&[y], zs) => lanes.zip(zs).for_each(|((out, &x), &z)| *out = function(x, y, z)),
+                (ys, &[z]) => lanes.zip(ys).for_each(|((out, &x), &y)| *out = function(x, y, z)),
+                (ys, zs) => lanes.zip(ys).zip(zs).for_each(|(((out, &x), &y), &z)| *out = function(x, y, z)),
+            },
+        );
+    }
+    let [y_step, z_step] = [ys.len(), zs.len()].map(|len| usize::from(len > 1));
+    for (at, out) in out.iter_mut().enumerate() {
+        *out = function(xs[0], ys[at * y_step], zs[at * z_step]);
     }
 }
 
@@ -119,8 +140,13 @@ fn gather_rows<T: Element, L: Element>(memory: &[u8], start: usize, steps: [usiz
         let from = &memory[start + row * steps[1]..][..(columns - 1) * steps[0] + 1];
         match steps[0] {
             0 => out.fill(cast(from[0])),
-            1 if T::DTYPE == DType::F16 => cast_slice::<_, f16>(from).convert_to_f32_slice(cast_slice_mut(out)),
-            1 => out.iter_mut().zip(from).for_each(|(out, &x)| *out = cast(x)),
+            1 => match half_format(T::DTYPE) {
+                Some(format) => format.widen(cast_slice(from), cast_slice_mut(out)),
+                None => with_vectors(
+                    #[inline(always)]
+                    || out.iter_mut().zip(from).for_each(|(out, &x)| *out = cast(x)),
+                ),
+            },
             // A constant step lets the compiler vectorize the parts of complex numbers.
             2 => {
                 out.iter_mut().zip(from.as_chunks::<2>().0).for_each(|(out, pair)| *out = cast(pair[0]));
@@ -137,32 +163,38 @@ pub fn convert(from: Lane, dtype: DType) -> Loop {
         each(arguments, out, |x: A| cast::<T, L>(cast(x)));
     }
     with_lane!(dtype, T, L => match from {
-        Lane::F32 if dtype == DType::F16 => round_to_half,
+        Lane::F32 if dtype == DType::F16 => |arguments, out| round(Half::Float16, arguments, out),
+        Lane::F32 if dtype == DType::BF16 => |arguments, out| round(Half::BFloat16, arguments, out),
         Lane::F32 => through::<f32, T, L>,
         Lane::F64 => through::<f64, T, L>,
         Lane::I64 => through::<i64, T, L>,
     })
 }
 
-/// Whole slices convert with the CPU's own instructions.
-fn store_halves(lanes: &[f32], out: &mut [f16]) {
-    match *lanes {
-        [one] => out.fill(f16::from_f32(one)),
-        _ => out.convert_from_f32_slice(lanes),
-    }
+fn store_halves(format: Half, arguments: Arguments, out: &mut [u8]) {
+    let (lanes, out): (&[f32], &mut [u16]) = (cast_slice(arguments[0]), cast_slice_mut(out));
+    format.narrow(lanes, &mut out[..lanes.len()]);
+    spread_single(lanes.len(), out);
 }
 
-fn round_to_half(arguments: Arguments, out: &mut [u8]) {
-    let out: &mut [f32] = cast_slice_mut(out);
-    let mut halves = Scratch::<f16>::new(out.len());
-    store_halves(cast_slice(arguments[0]), &mut halves);
-    halves.convert_to_f32_slice(out);
+fn round(format: Half, arguments: Arguments, out: &mut [u8]) {
+    let (lanes, out): (&[f32], &mut [f32]) = (cast_slice(arguments[0]), cast_slice_mut(out));
+    format.round(lanes, &mut out[..lanes.len()]);
+    spread_single(lanes.len(), out);
+}
+
+/// Repeats the first result, if one lane stood for all.
+fn spread_single<T: Copy>(lanes: usize, out: &mut [T]) {
+    if lanes == 1 {
+        out.fill(out[0]);
+    }
 }
 
 /// Writes elements of `dtype` from the lanes of their parts.
 pub fn store(dtype: DType) -> Loop {
     match dtype {
-        DType::F16 => |arguments, out| store_halves(cast_slice(arguments[0]), cast_slice_mut(out)),
+        DType::F16 => |arguments, out| store_halves(Half::Float16, arguments, out),
+        DType::BF16 => |arguments, out| store_halves(Half::BFloat16, arguments, out),
         DType::C64 => |arguments, out| pairs(arguments, out, |re: f32, im| [re, im]),
         DType::C128 => |arguments, out| pairs(arguments, out, |re: f64, im| [re, im]),
         _ => with_lane!(dtype, T, L => |arguments, out| each(arguments, out, cast::<L, T>)),

@@ -3,6 +3,7 @@
 mod epilogue;
 mod kernels;
 mod lanes;
+mod reduced;
 mod special;
 mod stream;
 mod tile;
@@ -15,10 +16,11 @@ use smallvec::SmallVec;
 use stream::{Stream, Tile};
 use tile::TILE;
 pub(crate) use tile::TileProgram;
+use unjit_graph::DType;
 use unjit_kernels::scratch::Scratch;
 
 use super::Cpu;
-use crate::backend::{Compiled, MapKernels};
+use crate::backend::{Compiled, MapKernels, Reduction};
 use crate::expr::{Operand, Shape, broadcast_stride};
 use crate::{Buffer, Dims, Fault, Result, Tensor, memory_order};
 
@@ -36,6 +38,25 @@ impl MapKernels for Cpu {
             self.fill(program, operands, &shape, &mut result, dtype.size())?;
         }
         Tensor::from_buffer(result, dtype, &shape.sizes, shape.strides)
+    }
+
+    fn reduce_map(
+        &self,
+        compiled: &Compiled,
+        operands: &[Operand],
+        shape: &Shape,
+        reduction: Reduction,
+        dims: &[usize],
+        sizes: &[usize],
+    ) -> Result<Option<Tensor>> {
+        let program = compiled.prepared.get_or_make(|| Ok(TileProgram::new(&compiled.program)))?;
+        let map = reduced::ReducedMap { cpu: self, program, operands, shape };
+        match compiled.program.dtype {
+            _ if compiled.program.may_fail() => Ok(None),
+            DType::F32 => map.run::<f32>(reduction, dims, sizes),
+            DType::F64 => map.run::<f64>(reduction, dims, sizes),
+            _ => Ok(None),
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use unjit_graph::DType;
 use unjit_kernels::conv::Filter;
-use unjit_kernels::gemm::{self, Epilogue, Matrix, PackedMatrix, gemm};
+use unjit_kernels::gemm::{self, Epilogue, Matrix, NarrowMatrix, PackedMatrix, gemm};
 
 use super::float32;
 use crate::backend::{Activation, ConvShape, Kernel, Layer, Product, WeightCache};
 use crate::cpu::Cpu;
+use crate::cpu::copy::half_format;
 use crate::cpu::dense::{ConvWeights, image, pixels};
 use crate::{Buffer, Context, Dims, Result, Tensor, Value};
 
@@ -17,8 +18,38 @@ const FEWEST_PACKED_OUTPUTS: usize = 3;
 
 /// They are packed on first use, so that a branch which never runs costs nothing.
 enum Weights {
-    Linear(Arc<OnceLock<PackedMatrix>>),
+    Linear(Arc<OnceLock<LinearWeights>>),
     Convolution(Arc<OnceLock<ConvWeights>>),
+}
+
+enum LinearWeights {
+    Wide(PackedMatrix),
+    Narrow(NarrowMatrix),
+}
+
+impl LinearWeights {
+    fn new(cx: &Context, layer: &Layer) -> Result<Self> {
+        let mut weight = cx.cast(&layer.weight, DType::F32)?;
+        let (outputs, inputs, mut scale) = (weight.sizes()[0], weight.sizes()[1], layer.scale.as_ref());
+        // Rounding a half-precision weight a second time, after its scale, is only for the user to allow.
+        let dtype = layer.precision.or(scale.is_none().then_some(layer.weight.dtype()));
+        let format = dtype.and_then(half_format);
+        if let Some(scale) = scale.take_if(|_| format.is_some()) {
+            weight = cx.mul(&weight, &scale.unsqueeze(1)?)?;
+        }
+        let matrix = Matrix::strided(weight.elements()?, [inputs, outputs], [weight.strides()[1], weight.strides()[0]]);
+        Ok(match format.and_then(|format| NarrowMatrix::new(cx.threads, matrix, format)) {
+            Some(narrow) => Self::Narrow(narrow),
+            None => Self::Wide(PackedMatrix::scaled(cx.threads, matrix, scale.map(Tensor::elements).transpose()?)),
+        })
+    }
+
+    fn as_right(&self) -> gemm::Right<'_> {
+        match self {
+            Self::Wide(packed) => packed.into(),
+            Self::Narrow(narrow) => narrow.into(),
+        }
+    }
 }
 
 pub(super) struct PackedLayer {
@@ -48,14 +79,14 @@ fn floats(vector: &Option<Tensor>) -> Result<Option<&[f32]>> {
 
 impl PackedLayer {
     pub fn new(cpu: Cpu, layer: &Layer, cache: &WeightCache) -> Option<Self> {
-        if layer.weight.dtype() != DType::F32 {
-            return None;
-        }
         let scale = layer.scale.iter().flat_map(Tensor::to_f64s);
         let mut details: Vec<u64> = scale.map(f64::to_bits).collect();
         let weights = match &layer.product {
             Product::Linear if layer.weight.sizes()[0] < FEWEST_PACKED_OUTPUTS => return None,
-            Product::Linear => Weights::Linear(cache.slot(&[&layer.weight], &details)),
+            Product::Linear => {
+                details.push(layer.precision.unwrap_or(layer.weight.dtype()) as u64);
+                Weights::Linear(cache.slot(&[&layer.weight], &details))
+            }
             Product::Convolution(settings) => {
                 details.extend([settings.groups as u64, settings.output_padding.is_some().into()]);
                 Weights::Convolution(cache.slot(&[&layer.weight], &details))
@@ -96,7 +127,8 @@ impl PackedLayer {
             Product::Convolution(settings) => (settings.groups, settings.output_padding.is_some()),
             _ => (weight.numel(), false),
         };
-        let weights = ConvWeights::new(cx.threads, &cx.contiguous(weight)?, groups, transposed, floats(scale)?)?;
+        let weights =
+            ConvWeights::new(cx.threads, &cx.contiguous_as(weight, DType::F32)?, groups, transposed, floats(scale)?)?;
         Ok(packed.get_or_init(|| weights))
     }
 
@@ -154,9 +186,9 @@ impl PackedLayer {
         cx: &Context,
         x: &Tensor,
         residual: Option<&Value>,
-        packed: &OnceLock<PackedMatrix>,
+        packed: &OnceLock<LinearWeights>,
     ) -> Result<Option<Tensor>> {
-        let Layer { weight, scale, ranks, .. } = &self.layer;
+        let Layer { weight, ranks, .. } = &self.layer;
         let (outputs, inputs) = (weight.sizes()[0], weight.sizes()[1]);
         if !ranks.contains(&x.rank()) || x.sizes().last() != Some(&inputs) {
             return Ok(None);
@@ -170,9 +202,8 @@ impl PackedLayer {
         let weights = match packed.get() {
             Some(weights) => weights,
             None => {
-                let strides = [weight.strides()[1], weight.strides()[0]];
-                let (matrix, scale) = (Matrix::strided(weight.elements()?, [inputs, outputs], strides), floats(scale)?);
-                packed.get_or_init(|| PackedMatrix::scaled(cx.threads, matrix, scale))
+                let weights = LinearWeights::new(cx, &self.layer)?;
+                packed.get_or_init(|| weights)
             }
         };
         let (mut x_copy, mut residual_copy, mut out) = (None, None, Buffer::new(&sizes)?);
@@ -181,7 +212,14 @@ impl PackedLayer {
             None => None,
         };
         let epilogue = Epilogue { residual, ..self.epilogue(None)? };
-        gemm(cx.threads, rows_of(cx, x, [rows, inputs], &mut x_copy)?, weights, &mut out, outputs, &epilogue);
+        gemm(
+            cx.threads,
+            rows_of(cx, x, [rows, inputs], &mut x_copy)?,
+            weights.as_right(),
+            &mut out,
+            outputs,
+            &epilogue,
+        );
         cx.count_flops(out.len().saturating_mul(2 * inputs));
         Tensor::new(out, &sizes).map(Some)
     }

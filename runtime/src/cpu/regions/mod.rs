@@ -1,4 +1,4 @@
-//! The kernels of regions. All take float32, and decline the other dtypes.
+//! The kernels of regions. All compute in float32, and decline float64.
 
 mod bottleneck;
 mod concat;
@@ -8,6 +8,7 @@ mod mapped;
 mod norm;
 mod rnn;
 mod spectrogram;
+mod widened;
 
 use layer::PackedLayer;
 use unjit_graph::DType;
@@ -18,6 +19,26 @@ use crate::{Context, Result, Tensor, Value};
 
 impl RegionKernels for Cpu {
     fn prepare(&self, cx: &Context, region: &Region, cache: &WeightCache) -> Result<Option<Box<dyn Kernel>>> {
+        let kernel = match region.weight_dtype() {
+            Some(DType::F16 | DType::BF16) if matches!(region, Region::MappedLayer { .. }) => None,
+            Some(dtype @ (DType::F16 | DType::BF16)) => {
+                boxed(self.in_float32(cx, region, cache)?.map(|kernel| widened::Widened { dtype, kernel }))
+            }
+            Some(DType::F32) => self.in_float32(cx, region, cache)?,
+            None if matches!(region, Region::NormOfSum(_)) => self.in_float32(cx, region, cache)?,
+            _ => None,
+        };
+        Ok(kernel)
+    }
+
+    fn prepare_spectrogram(&self, cx: &Context, region: &Spectrogram) -> Result<Option<Box<dyn SpectrogramKernel>>> {
+        Ok(spectrogram::TiledSpectrogram::new(cx, region)?.map(|kernel| Box::new(kernel) as _))
+    }
+}
+
+impl Cpu {
+    /// A kernel that takes and gives float32, whatever the dtype of the weights.
+    fn in_float32(&self, cx: &Context, region: &Region, cache: &WeightCache) -> Result<Option<Box<dyn Kernel>>> {
         let pack = |layer| PackedLayer::new(*self, layer, cache);
         Ok(match region {
             Region::Layer(layer) => boxed(pack(layer)),
@@ -33,10 +54,6 @@ impl RegionKernels for Cpu {
                 boxed(rnn::PackedNetwork::new(cx, *network, weights, cache)?)
             }
         })
-    }
-
-    fn prepare_spectrogram(&self, cx: &Context, region: &Spectrogram) -> Result<Option<Box<dyn SpectrogramKernel>>> {
-        Ok(spectrogram::TiledSpectrogram::new(cx, region)?.map(|kernel| Box::new(kernel) as _))
     }
 }
 

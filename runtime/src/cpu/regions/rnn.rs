@@ -17,8 +17,7 @@ fn can_pack(cell: Cell, weights: &CellWeights) -> bool {
     let mut biases = weights.input_bias.iter().chain(&weights.hidden_bias);
     weights.projection.is_none()
         && [rows, hidden_rows] == [cell.gates() * units; 2]
-        && [weights.input.dtype(), weights.hidden.dtype()] == [DType::F32; 2]
-        && biases.all(|bias| bias.sizes() == [rows] && bias.dtype() == DType::F32)
+        && biases.all(|bias| bias.sizes() == [rows])
 }
 
 fn gate_weights(
@@ -31,7 +30,7 @@ fn gate_weights(
     let sources: Vec<_> = std::iter::once(weight).chain(bias).collect();
     cache.get(&sources, &[cell as u64], || {
         let bias = bias.as_ref().map(|bias| cx.to_vec::<f32>(bias)).transpose()?;
-        Ok(GateWeights::new(cell, cx.contiguous(weight)?.elements()?, weight.size(1)?, bias.as_deref()))
+        Ok(GateWeights::new(cell, cx.contiguous_as(weight, DType::F32)?.elements()?, weight.size(1)?, bias.as_deref()))
     })
 }
 
@@ -83,7 +82,7 @@ struct InputWeights(PackedMatrix);
 impl PackedDirection {
     fn new(cx: &Context, cache: &WeightCache, cell: Cell, weights: &CellWeights) -> Result<Self> {
         let input = cache.get(&[&weights.input], &[], || {
-            let weight = cx.contiguous(&weights.input)?;
+            let weight = cx.contiguous_as(&weights.input, DType::F32)?;
             let (gates, depth) = (weight.size(0)?, weight.size(1)?);
             Ok(InputWeights(PackedMatrix::new(Matrix::new(weight.elements()?, gates, depth, depth).transposed())))
         })?;

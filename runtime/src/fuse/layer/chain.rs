@@ -141,6 +141,7 @@ impl Chain {
             weight: self.weight.clone(),
             scale: vector(&self.scales, 1.0)?,
             bias: vector(&self.shifts, 0.0)?,
+            precision: e.target.precision.filter(|_| self.weight.dtype() == DType::F32),
             has_residual: false,
             activation: None,
             ranks: self.ranks.clone(),

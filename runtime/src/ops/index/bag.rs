@@ -4,7 +4,7 @@ use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
 use super::{select, store};
-use crate::backend::Combine;
+use crate::backend::{Bags, Combine};
 use crate::ops::Args;
 use crate::{Context, Result, Tensor, Value};
 
@@ -34,7 +34,21 @@ pub(super) fn embedding_bag(cx: &Context, args: Args) -> Result<Value> {
         counts.push((places.len() - bags.len()) as i64);
         bags.resize(places.len(), bag);
     }
-    let (places, bags) = (vector(&places)?, vector(&bags)?);
+    let bags = vector(&bags)?;
+    let no_winners = || cx.full(&[counts.len()], 0, DType::I64);
+    let (used, height) = (&rows[..bounds[bounds.len() - 1].max(0) as usize], weight.size(0)? as i64);
+    let is_plain = mode != 2 && weight.rank() == 2 && matches!(indices.dtype(), DType::I32 | DType::I64);
+    if is_plain
+        && used.iter().all(|row| (0..height).contains(row))
+        && scales.is_none_or(|scales| scales.dtype() == weight.dtype())
+    {
+        let scales = scales.map(|scales| cx.contiguous(scales)).transpose()?;
+        let members = Bags { rows: used, bounds: &bounds, scales: scales.as_ref(), padding, averages: mode == 1 };
+        if let Some(sums) = cx.backend.sum_bags(weight, &members)? {
+            return Ok((sums, bags, vector(&counts)?, no_winners()?).into());
+        }
+    }
+    let places = vector(&places)?;
     let pick = |all: &Tensor| cx.index_select(&cx.reshape(all, &[all.numel()])?, 0, &places);
     let rows = pick(indices)?;
     let mut members = cx.embedding(weight, &rows)?;
@@ -52,7 +66,7 @@ pub(super) fn embedding_bag(cx: &Context, args: Args) -> Result<Value> {
     let name = ["sum", "mean", "amax"][mode as usize];
     store::reduce(cx, &result, &|x| select::slices(cx, x, 0, &bags, false), &members, Some(name), mode == 0)?;
 
-    let mut winners = cx.full(&[counts.len()], 0, DType::I64)?;
+    let mut winners = no_winners()?;
     if mode == 2 {
         let wins = cx.binary(ElementwiseOp::Equal, &members, &cx.embedding(&result, &bags)?)?;
         winners = cx.full(result.sizes(), 0, DType::I64)?;

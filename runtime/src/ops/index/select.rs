@@ -5,6 +5,7 @@ use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
 use crate::backend::{Indices, Selection};
+use crate::tensor::Walk;
 use crate::{Context, Dims, Result, Tensor, broadcast_sizes, checked_numel, wrap_dim};
 
 fn integers(cx: &Context, index: &Tensor) -> Result<Tensor> {
@@ -66,8 +67,15 @@ pub(super) fn advanced(cx: &Context, x: &Tensor, indices: &[Option<Tensor>]) -> 
         ensure!(next <= x.rank(), "there are too many indices for {x:?}");
         let Some(index) = index else { continue };
         ensure!(!covered.is_empty(), "a mask needs at least one dimension");
-        let coordinates = is_mask.then(|| cx.nonzero(index)).transpose()?;
         ensure!(!is_mask || x.sizes()[covered.clone()] == *index.sizes(), "the mask {index:?} does not fit {x:?}");
+        if is_mask && let [axis] = Walk::new(index.sizes(), [&x.strides()[covered.clone()]]).axes[..] {
+            // The dimensions under the mask step evenly, so one coordinate does for them all.
+            let indices = cx.nonzero(&cx.reshape(index, &[axis.size])?)?.select(1, 0)?;
+            located.push(Indices { indices, size: axis.size, stride: axis.strides[0] });
+            dims.extend(covered);
+            continue;
+        }
+        let coordinates = is_mask.then(|| cx.nonzero(index)).transpose()?;
         for (column, dim) in (0..).zip(covered) {
             let indices = coordinates.as_ref().map_or_else(|| integers(cx, index), |all| all.select(1, column))?;
             located.push(Indices { indices, size: x.sizes()[dim], stride: x.strides()[dim] });

@@ -48,8 +48,8 @@ impl Split {
 }
 
 impl Map {
-    /// None if no part is worth computing apart.
-    pub(super) fn run_split(&self, cx: &Context, operands: &[Operand], shape: &Shape) -> Result<Option<Tensor>> {
+    /// Bit `i` says that term `i` is worth computing apart.
+    pub(super) fn small_terms(&self, operands: &[Operand], shape: &Shape) -> Result<u64> {
         let mut small = 0;
         for (at, term) in self.expression.terms()[..self.expression.root()].iter().enumerate() {
             if !term.arguments().is_empty() {
@@ -58,6 +58,12 @@ impl Map {
                 small |= u64::from((2..=shape.numel / LEAST_REUSE).contains(&numel)) << at;
             }
         }
+        Ok(small)
+    }
+
+    /// None if no part is worth computing apart.
+    pub(super) fn run_split(&self, cx: &Context, operands: &[Operand], shape: &Shape) -> Result<Option<Tensor>> {
+        let small = self.small_terms(operands, shape)?;
         if small == 0 {
             return Ok(None);
         }

@@ -3,6 +3,7 @@
 
 mod cache;
 mod hoist;
+mod reduced;
 
 use std::sync::LazyLock;
 
@@ -41,6 +42,13 @@ impl Map {
         &MAPS[op as usize]
     }
 
+    /// The map of one op on the operands, and of a second on its result.
+    pub fn chain(first: ElementwiseOp, second: ElementwiseOp) -> Map {
+        let mut expression = Expression::single(first);
+        expression.append(&Expression::single(second), &[expression.root()]);
+        Map::new(expression)
+    }
+
     pub fn expression(&self) -> &Expression {
         &self.expression
     }
@@ -70,19 +78,31 @@ impl Map {
 
     #[inline]
     fn run_at(&self, cx: &Context, operands: &[Operand], shape: Shape) -> Result<Tensor> {
+        match self.compiled(operands, &mut None)? {
+            Some(compiled) => cx.backend.map(compiled, operands, shape),
+            None => self.run_term_by_term(cx, operands),
+        }
+    }
+
+    /// The program for these operands, unless one is quantized. It lies in `spare` if the cache is full.
+    #[inline]
+    fn compiled<'m>(
+        &'m self,
+        operands: &[Operand],
+        spare: &'m mut Option<Box<Compiled>>,
+    ) -> Result<Option<&'m Compiled>> {
         let mut key = 0;
         for ty in operands.iter().map(Operand::ty) {
             if ty.is_some_and(|ty| ty.dtype.is_quantized()) {
-                return self.run_term_by_term(cx, operands);
+                return Ok(None);
             }
             key = key << 8 | u128::from(ty.map_or(u8::MAX, |ty| (ty.dtype as u8) << 2 | ty.strength as u8));
         }
-        let mut spare = None;
-        let compiled = self.programs.get(key, &mut spare, || {
+        let compiled = self.programs.get(key, spare, || {
             let types: Vec<_> = operands.iter().map(Operand::ty).collect();
             Ok(Compiled { program: self.expression.program(&types)?, prepared: Prepared::default() })
         })?;
-        cx.backend.map(compiled, operands, shape)
+        Ok(Some(compiled))
     }
 
     /// An in-place operator cannot grow its target.

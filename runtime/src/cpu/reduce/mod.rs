@@ -1,5 +1,8 @@
 //! Reductions and scans.
 
+mod extremes;
+mod scans;
+
 use num_complex::Complex64;
 use num_traits::Num;
 use unjit_graph::DType;
@@ -26,11 +29,9 @@ impl ReduceKernels for Cpu {
         let (mut left, mut pass) = (Dims::from_slice(x.sizes()), reduction);
         // Each pass reduces the innermost run of dimensions that are neighbours in memory.
         loop {
-            let is_reduced = |dim: &usize| dims.contains(dim) && left[*dim] != 1;
-            let start = order.iter().position(is_reduced).unwrap_or(0);
-            let end = start + order[start..].iter().take_while(|&dim| is_reduced(dim) || left[*dim] == 1).count();
-            let extents = extents(&left, &order, start..end);
-            order[start..end].iter().for_each(|&dim| left[dim] = 1);
+            let run = innermost_run(&left, &order, dims);
+            let extents = extents(&left, &order, run.clone());
+            order[run].iter().for_each(|&dim| left[dim] = 1);
             let is_last = dims.iter().all(|&dim| left[dim] == 1);
             let count = || dims.iter().map(|&dim| x.sizes()[dim]).product();
             let divisor = (is_last && reduction == Reduction::Mean).then(count);
@@ -44,29 +45,19 @@ impl ReduceKernels for Cpu {
         }
     }
 
+    fn reduces_masks(&self) -> bool {
+        true
+    }
+
     fn find_extreme(&self, extreme: Extreme, x: &Tensor, dim: usize, sizes: &[usize]) -> Result<(Tensor, Tensor)> {
         let (x, order) = self.dense(x)?;
         let at = order.iter().position(|&other| other == dim).unwrap_or(0);
         let extents = extents(x.sizes(), &order, at..at + 1);
         let (mut values, mut indices) = (bytes_for(extents, x.dtype())?, bytes_for(extents, DType::I64)?);
         if x.numel() > 0 {
-            let Extents { len, inner, .. } = extents;
-            let rows = (GRAIN / (len * inner)).max(extents.outer / 8).max(1);
-            let tasks = x.raw::<u8>()?.chunks(rows * len * inner * x.dtype().size());
-            let tasks = tasks.zip(values.chunks_mut(rows * inner * x.dtype().size()));
-            let tasks = tasks.zip(bytemuck::cast_slice_mut(&mut indices).chunks_mut(rows * inner));
-            self.threads.for_items(tasks, |((input, values), indices)| {
-                if x.dtype() == DType::F32 && inner == 1 && len >= 16 {
-                    return find_in_rows(
-                        extreme,
-                        bytemuck::cast_slice(input),
-                        bytemuck::cast_slice_mut(values),
-                        indices,
-                    );
-                }
-                with_ordered!(x.dtype(), T => {
-                    find::<T>(extreme, bytemuck::cast_slice(input), extents, bytemuck::cast_slice_mut(values), indices);
-                });
+            with_ordered!(x.dtype(), T => {
+                let results = (bytemuck::cast_slice_mut(&mut values), bytemuck::cast_slice_mut(&mut indices));
+                extremes::find::<T>(self.threads, extreme, x.elements()?, extents, results);
             });
         }
         let mut left = Dims::from_slice(x.sizes());
@@ -77,18 +68,11 @@ impl ReduceKernels for Cpu {
     }
 
     fn scan(&self, scan: Scan, x: &Tensor, dim: usize) -> Result<Tensor> {
-        match (scan, x.dtype()) {
-            (Scan::Sum, DType::I64) => running::<i64, i64>(x, dim, i64::wrapping_add),
-            (_, DType::I64) => running::<i64, i64>(x, dim, i64::wrapping_mul),
-            (Scan::Sum, DType::F32) => running::<f32, f64>(x, dim, |total, x| total + x),
-            (_, DType::F32) => running::<f32, f64>(x, dim, on_floats(scan)),
-            (_, DType::F64) => running::<f64, f64>(x, dim, on_floats(scan)),
-            _ => running::<Complex64, Complex64>(x, dim, on_complex(scan)),
-        }
+        scans::scan(self.threads, scan, x, dim)
     }
 
     fn scan_extreme(&self, extreme: Extreme, x: &Tensor, dim: usize) -> Result<(Tensor, Tensor)> {
-        with_ordered!(x.dtype(), T => running_extreme::<T>(extreme, x, dim))
+        with_ordered!(x.dtype(), T => scans::running_extreme::<T>(extreme, x, dim))
     }
 }
 
@@ -108,9 +92,9 @@ impl Cpu {
     }
 
     /// A contiguous tensor of `sizes`, from elements that have other strides and some more dimensions of size 1.
-    fn in_row_major(
+    pub(super) fn in_row_major<T: bytemuck::Pod>(
         &self,
-        data: Buffer<u8>,
+        data: Buffer<T>,
         dtype: DType,
         kept: &[usize],
         strides: Dims,
@@ -133,13 +117,7 @@ impl Cpu {
     ) -> Result<Buffer<u8>> {
         let mut bytes = bytes_for(extents, x.dtype())?;
         let (input, out): (&[u8], &mut [u8]) = (x.raw()?, &mut bytes);
-        let fold = match reduction {
-            Reduction::Sum | Reduction::Mean => Some(Fold::Sum),
-            Reduction::SumOfSquares => Some(Fold::SumOfSquares),
-            Reduction::Extreme(extreme) => Some(extreme.into()),
-            Reduction::Prod => None,
-        };
-        match (x.dtype(), fold) {
+        match (x.dtype(), fold_of(reduction)) {
             _ if out.is_empty() => {}
             (DType::F32, Some(fold)) => {
                 reduce::reduce::<f32>(self.threads, fold, x.elements()?, extents, bytemuck::cast_slice_mut(out));
@@ -147,6 +125,10 @@ impl Cpu {
             (DType::F32, None) => fold_lines::<f32>(input, extents, out, 1.0, |total, x| total * x),
             (DType::I64, Some(fold)) => {
                 reduce::reduce::<i64>(self.threads, fold, x.elements()?, extents, bytemuck::cast_slice_mut(out));
+            }
+            (DType::Bool, Some(fold)) => {
+                reduce::reduce::<u8>(self.threads, fold, input, extents, out);
+                out.iter_mut().for_each(|flag| *flag = u8::from(*flag != 0));
             }
             (DType::I64, None) => fold_lines(input, extents, out, 1, i64::wrapping_mul),
             (DType::F64, Some(fold)) => {
@@ -170,8 +152,25 @@ impl From<Extreme> for Fold {
     }
 }
 
+pub(super) fn fold_of(reduction: Reduction) -> Option<Fold> {
+    match reduction {
+        Reduction::Sum | Reduction::Mean => Some(Fold::Sum),
+        Reduction::SumOfSquares => Some(Fold::SumOfSquares),
+        Reduction::Extreme(extreme) => Some(extreme.into()),
+        Reduction::Prod => None,
+    }
+}
+
+/// The innermost range of `order` that holds only `dims`, and dimensions of size 1.
+pub(super) fn innermost_run(sizes: &[usize], order: &[usize], dims: &[usize]) -> std::ops::Range<usize> {
+    let is_reduced = |dim: &usize| dims.contains(dim) && sizes[*dim] != 1;
+    let start = order.iter().position(is_reduced).unwrap_or(0);
+    let end = start + order[start..].iter().take_while(|&dim| is_reduced(dim) || sizes[*dim] == 1).count();
+    start..end
+}
+
 /// `order` starts with the innermost dimension, and `reduced` is a range of it.
-fn extents(sizes: &[usize], order: &[usize], reduced: std::ops::Range<usize>) -> Extents {
+pub(super) fn extents(sizes: &[usize], order: &[usize], reduced: std::ops::Range<usize>) -> Extents {
     let product = |dims: &[usize]| dims.iter().map(|&dim| sizes[dim]).product();
     Extents {
         outer: product(&order[reduced.end..]),
@@ -205,95 +204,4 @@ fn fold_lines<T: Element>(x: &[u8], extents: Extents, out: &mut [u8], identity: 
             }),
         }
     }
-}
-
-fn is_nan<T: PartialOrd>(x: T) -> bool {
-    x.partial_cmp(&x).is_none()
-}
-
-/// Whether `x` is strictly more extreme than `best`.
-#[inline(always)]
-fn beats<T: PartialOrd + Copy>(extreme: Extreme, x: T, best: T) -> bool {
-    (if extreme == Extreme::Max { x > best } else { x < best }) || (is_nan(x) && !is_nan(best))
-}
-
-fn find_in_rows(extreme: Extreme, x: &[f32], values: &mut [f32], indices: &mut [i64]) {
-    for ((row, value), index) in x.chunks_exact(x.len() / values.len()).zip(values).zip(indices) {
-        let at = reduce::position_of_extreme(extreme.into(), row);
-        (*value, *index) = (row[at], at as i64);
-    }
-}
-
-fn find<T: Element + PartialOrd>(extreme: Extreme, x: &[T], extents: Extents, values: &mut [T], indices: &mut [i64]) {
-    let Extents { len, inner, .. } = extents;
-    indices.fill(0);
-    for ((slab, values), indices) in
-        x.chunks_exact(len * inner).zip(values.chunks_mut(inner)).zip(indices.chunks_mut(inner))
-    {
-        values.copy_from_slice(&slab[..inner]);
-        for (at, row) in (0..).zip(slab.chunks_exact(inner)).skip(1) {
-            for ((best, index), &x) in values.iter_mut().zip(indices.iter_mut()).zip(row) {
-                (*best, *index) = if beats(extreme, x, *best) { (x, at) } else { (*best, *index) };
-            }
-        }
-    }
-}
-
-fn on_floats(scan: Scan) -> fn(f64, f64) -> f64 {
-    match scan {
-        Scan::Sum => |total, x| total + x,
-        Scan::Prod => |total, x| total * x,
-        Scan::LogSumExp => |a, b| if a == b && a.is_infinite() { a } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() },
-    }
-}
-
-fn on_complex(scan: Scan) -> fn(Complex64, Complex64) -> Complex64 {
-    match scan {
-        Scan::Sum => |total, x| total + x,
-        Scan::Prod => |total, x| total * x,
-        Scan::LogSumExp => |a, b| {
-            let (small, large) = if a.re < b.re { (a, b) } else { (b, a) };
-            if small.re == f64::NEG_INFINITY { large } else { large + ((small - large).exp() + 1.0).ln() }
-        },
-    }
-}
-
-/// The length of `dim` and of what lies inside it, or 1 for each if the tensor is empty.
-fn lines(x: &Tensor, dim: usize) -> (usize, usize) {
-    (x.sizes()[dim].max(1), x.sizes()[dim + 1..].iter().product::<usize>().max(1))
-}
-
-/// Carries the totals in the type `A`.
-fn running<T: Element, A: Element>(x: &Tensor, dim: usize, step: impl Fn(A, A) -> A) -> Result<Tensor> {
-    let (len, inner) = lines(x, dim);
-    let (mut out, mut totals) = (Buffer::<T>::new(x.sizes())?, Buffer::<A>::new(&[inner.min(x.numel())])?);
-    let widen = |x: T| A::from_scalar(x.to_scalar());
-    for (slab, out) in x.elements::<T>()?.chunks_exact(len * inner).zip(out.chunks_exact_mut(len * inner)) {
-        out[..inner].copy_from_slice(&slab[..inner]);
-        totals.iter_mut().zip(slab).for_each(|(total, &x)| *total = widen(x));
-        let advance = |total: &mut A, x: T| {
-            *total = step(*total, widen(x));
-            T::from_scalar(total.to_scalar())
-        };
-        if let [mut total] = totals[..] {
-            out.iter_mut().zip(slab).skip(1).for_each(|(out, &x)| *out = advance(&mut total, x));
-            continue;
-        }
-        for (row, out) in slab.chunks_exact(inner).zip(out.chunks_exact_mut(inner)).skip(1) {
-            totals.iter_mut().zip(row).zip(out).for_each(|((total, &x), out)| *out = advance(total, x));
-        }
-    }
-    Tensor::new(out, x.sizes())
-}
-
-fn running_extreme<T: Element + PartialOrd>(extreme: Extreme, x: &Tensor, dim: usize) -> Result<(Tensor, Tensor)> {
-    let (len, inner) = lines(x, dim);
-    let (mut values, mut indices) = (Buffer::<T>::new(x.sizes())?, Buffer::<i64>::new(x.sizes())?);
-    for (at, &x) in x.elements::<T>()?.iter().enumerate() {
-        (values[at], indices[at]) = match at / inner % len {
-            1.. if beats(extreme, values[at - inner], x) => (values[at - inner], indices[at - inner]),
-            index => (x, index as i64),
-        };
-    }
-    Ok((Tensor::new(values, x.sizes())?, Tensor::new(indices, x.sizes())?))
 }

@@ -1,0 +1,83 @@
+"""Sizes at which the CPU's kernels share out their work, or take another algorithm."""
+
+import pytest
+import torch
+from harness import check_expression
+
+TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-11, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+FLOATS = [torch.float32, torch.float64]
+
+
+def distinct(*sizes, dtype=torch.float32):
+    count = torch.Size(sizes).numel()
+    return (torch.randperm(count) - count // 2).view(sizes).to(dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_reductions_of_maps(dtype):
+    x, y = torch.rand(37, 50, 21, dtype=dtype), torch.rand(50, 1, dtype=dtype)
+    sums = "(x * y).sum(-1), (x + y).mean([0, 1]), (x - y).amax(1, True), (x * x).sum(), (x / y).amin([0, 2])"
+    for x_laid_out in (x, x.permute(2, 0, 1).contiguous().permute(1, 2, 0)):
+        check_expression(f"{sums}, x.logsumexp(0), x.var(1)", x=x_laid_out, y=y, tol=TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int64])
+def test_extremes_and_scans(dtype):
+    x = distinct(3, 9, 1300, dtype=dtype)
+    check_expression("x.argmax(1), x.min(2), x.argmin(0), (x > 17000).any(1), (x > -17000).all(2)", x=x)
+    check_expression("x.abs().cumsum(1), x.abs().cumsum(2), x[:, :, :40].abs().cumsum(0)", x=x)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int64])
+def test_sorting(dtype):
+    x = distinct(4, 3000, dtype=dtype)
+    check_expression("x.sort(), x.sort(descending=True), x.topk(20), x.view(-1, 6).median(-1)", x=x)
+    check_expression("(x // 50).sort(stable=True), torch.searchsorted(x.sort()[0], x + 1, right=True)", x=x)
+    check_expression("(x * 3000000000).sort(descending=True)", x=x)
+
+
+def test_indexing():
+    x, index = torch.randn(300, 250), torch.randint(250, (300, 100))
+    check_expression("x.gather(1, i), x[i, i - 250], x[x > 0.5], (x.view(30, 10, -1) > 2).nonzero()", x=x, i=index)
+    check_expression("x.view(-1, 3).flip(1), x.view(-1, 2)[i], x.t()[x.t() > 1]", x=x, i=index)
+    check_expression("x.gather(1, i + 1)", x=x, i=index, raises=True)
+    rows = torch.randint(40, (600,))
+    check_expression("torch.zeros(40, 250).index_add(0, i, torch.cat([x, x]))", x=x, i=rows)
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_embedding_bags(mode):
+    table, rows = torch.randn(50, 20), torch.randint(50, (3000,))
+    expression = f"F.embedding_bag(i, x, starts, mode='{mode}', padding_idx=7)"
+    check_expression(expression, x=table, i=rows, starts=torch.tensor([0, 0, 1, 900, 3000]))
+
+
+def test_integer_division_is_exact_at_every_size():
+    for bits in (10, 49, 50, 62):
+        y = torch.randint(1, 1 << (bits // 2), (500,)) * (torch.randint(2, (500,)) * 2 - 1)
+        x = torch.randint(-(1 << bits), 1 << bits, (500,)) // y * y + torch.randint(-1, 2, (500,))
+        check_expression("x // y, x % y, x // 3, x % -1000", x=x, y=y)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.complex128, torch.int64])
+def test_products(dtype):
+    def values(*sizes):
+        return torch.randint(-4, 5, sizes).to(dtype)
+
+    for columns in (1, 3, 7, 13):
+        check_expression("a @ b, b.mT @ a.mT", a=values(700, 2, 3, 4), b=values(2, 4, columns))
+    check_expression("a @ b, a[0, :1] @ b[0], b.mT @ a.mT", a=values(3, 110, 300), b=values(3, 300, 500))
+
+
+def test_batches_of_decompositions():
+    a = torch.randn(500, 4, 4, dtype=torch.float64) + 6 * torch.eye(4)
+    check_expression("torch.linalg.inv(a), torch.linalg.svdvals(a), a.det()", a=a, tol=1e-9)
+
+
+def test_convolutions_with_few_outputs():
+    x = torch.randn(2, 2, 12, 150)
+    check_expression(
+        "F.conv2d(x, w, None, 1, 2), F.conv1d(x[0], w.view(1, -1, 5)[:, :1].expand(2, 12, 5))",
+        x=x,
+        w=torch.randn(3, 2, 5, 5),
+    )
