@@ -1,9 +1,11 @@
 //! The `.unjit` file. `docs/format.md` describes it.
 
 pub(crate) mod flat;
+mod mapped;
 mod read;
 mod write;
 
+pub use mapped::{map, release_pages};
 pub use read::read;
 use serde::{Deserialize, Serialize};
 pub use write::{write, write_atomically};

@@ -5,13 +5,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::matrix::COPIES_PER_THREAD;
-use super::pack::whole_vectors;
+use super::pack::{scale_columns, whole_vectors};
 use super::{Matrix, Panels, panel_width};
 use crate::Threads;
 use crate::aligned::{Aligned, CACHE_LINE};
 use crate::halves::Half;
 use crate::scratch::Scratch;
-use crate::simd::{Isa, prefetch};
+use crate::simd::{Isa, dispatch, prefetch};
 
 /// How many weights are widened between two requests for those that follow.
 const RUN: usize = 256;
@@ -28,14 +28,18 @@ pub struct NarrowMatrix {
 }
 
 impl NarrowMatrix {
-    /// Rounds a matrix that has one column for each output. None if a finite weight is too large for the format.
-    pub fn new(threads: Threads, matrix: Matrix, format: Half) -> Option<Self> {
+    /// Rounds a matrix that has one column for each output, times its `scales`. None if a finite weight is too large for the format.
+    pub fn new(threads: Threads, matrix: Matrix, scales: Option<&[f32]>, format: Half) -> Option<Self> {
         let (isa, depth, columns) = (Isa::best(), matrix.rows(), matrix.columns());
         let (step, largest, overflows) = (panel_width(isa), format.largest(), AtomicBool::new(false));
         let mut bits = Aligned::zeroed(depth * whole_vectors(isa, columns));
         threads.limit(bits.len(), COPIES_PER_THREAD).for_chunks(&mut bits, step * depth, |index, bits| {
             let mut panel = Scratch::new(bits.len());
-            Panels::pack_with(isa, matrix.column_range(index * step..columns.min((index + 1) * step)), 1, &mut panel);
+            let columns = index * step..columns.min((index + 1) * step);
+            Panels::pack_with(isa, matrix.column_range(columns.clone()), 1, &mut panel);
+            if let Some(scales) = scales {
+                dispatch!(isa, s => scale_columns(s, &mut panel, &scales[columns]));
+            }
             if panel.iter().fold(false, |any, weight| any | ((weight.abs() > largest) & weight.is_finite())) {
                 overflows.store(true, Relaxed);
             }
@@ -83,7 +87,7 @@ mod tests {
                 let (a, b) =
                     (Matrix::new(&left, rows, depth, depth), |data| Matrix::new(data, depth, columns, columns));
                 let (mut got, mut want) = (vec![0.0; rows * columns], vec![0.0; rows * columns]);
-                let narrow = NarrowMatrix::new(Threads::new(2), b(&right), format).unwrap();
+                let narrow = NarrowMatrix::new(Threads::new(2), b(&right), None, format).unwrap();
                 gemm(Threads::new(2), a, &narrow, &mut got, columns, &Epilogue::default());
                 gemm(Threads::ONE, a, b(&rounded), &mut want, columns, &Epilogue::default());
                 assert!(got.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-4), "{format:?} {rows}");
@@ -93,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_weight_that_would_become_infinite_is_refused() {
-        let pack = |format| NarrowMatrix::new(Threads::ONE, Matrix::new(&[1.0, 7e4], 1, 2, 2), format);
+        let pack = |format| NarrowMatrix::new(Threads::ONE, Matrix::new(&[1.0, 7e4], 1, 2, 2), None, format);
         assert!(pack(Half::Float16).is_none() && pack(Half::BFloat16).is_some());
     }
 }

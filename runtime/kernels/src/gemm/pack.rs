@@ -125,7 +125,7 @@ pub(super) fn whole_vectors(isa: Isa, columns: usize) -> usize {
 }
 
 #[inline(always)]
-fn scale_columns<S: Simd>(s: S, panel: &mut [f32], scales: &[f32]) {
+pub(super) fn scale_columns<S: Simd>(s: S, panel: &mut [f32], scales: &[f32]) {
     for row in panel.chunks_exact_mut(scales.len().next_multiple_of(S::LANES)) {
         for (vector, scales) in row.chunks_exact_mut(S::LANES).zip(scales.chunks(S::LANES)) {
             (s.load(vector) * s.load_partial(scales)).store(vector);

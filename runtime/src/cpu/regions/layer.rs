@@ -6,7 +6,7 @@ use unjit_graph::DType;
 use unjit_kernels::conv::Filter;
 use unjit_kernels::gemm::{self, Epilogue, Matrix, NarrowMatrix, PackedMatrix, gemm};
 
-use super::float32;
+use super::{float32, release_source};
 use crate::backend::{Activation, ConvShape, Kernel, Layer, Product, WeightCache};
 use crate::cpu::Cpu;
 use crate::cpu::copy::half_format;
@@ -29,19 +29,17 @@ enum LinearWeights {
 
 impl LinearWeights {
     fn new(cx: &Context, layer: &Layer) -> Result<Self> {
-        let mut weight = cx.cast(&layer.weight, DType::F32)?;
-        let (outputs, inputs, mut scale) = (weight.sizes()[0], weight.sizes()[1], layer.scale.as_ref());
+        let (weight, scale) = (cx.cast(&layer.weight, DType::F32)?, floats(&layer.scale)?);
+        let (sizes, strides) = (weight.sizes(), weight.strides());
+        let matrix = Matrix::strided(weight.elements()?, [sizes[1], sizes[0]], [strides[1], strides[0]]);
         // Rounding a half-precision weight a second time, after its scale, is only for the user to allow.
-        let dtype = layer.precision.or(scale.is_none().then_some(layer.weight.dtype()));
-        let format = dtype.and_then(half_format);
-        if let Some(scale) = scale.take_if(|_| format.is_some()) {
-            weight = cx.mul(&weight, &scale.unsqueeze(1)?)?;
-        }
-        let matrix = Matrix::strided(weight.elements()?, [inputs, outputs], [weight.strides()[1], weight.strides()[0]]);
-        Ok(match format.and_then(|format| NarrowMatrix::new(cx.threads, matrix, format)) {
+        let format = layer.precision.or(scale.is_none().then_some(layer.weight.dtype())).and_then(half_format);
+        let packed = match format.and_then(|format| NarrowMatrix::new(cx.threads, matrix, scale, format)) {
             Some(narrow) => Self::Narrow(narrow),
-            None => Self::Wide(PackedMatrix::scaled(cx.threads, matrix, scale.map(Tensor::elements).transpose()?)),
-        })
+            None => Self::Wide(PackedMatrix::scaled(cx.threads, matrix, scale)),
+        };
+        release_source(&layer.weight);
+        Ok(packed)
     }
 
     fn as_right(&self) -> gemm::Right<'_> {
@@ -129,6 +127,7 @@ impl PackedLayer {
         };
         let weights =
             ConvWeights::new(cx.threads, &cx.contiguous_as(weight, DType::F32)?, groups, transposed, floats(scale)?)?;
+        release_source(weight);
         Ok(packed.get_or_init(|| weights))
     }
 

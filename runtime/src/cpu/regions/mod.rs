@@ -65,3 +65,8 @@ fn boxed(kernel: Option<impl Kernel + 'static>) -> Option<Box<dyn Kernel>> {
 fn float32(value: &Value) -> Option<&Tensor> {
     value.as_tensor().filter(|x| x.dtype() == DType::F32 && x.numel() > 0)
 }
+
+/// Once a weight is packed, only a replay reads it. If it lies in a mapped file, its pages can go until then.
+fn release_source(weight: &Tensor) {
+    unjit_graph::file::release_pages(weight.storage().addresses());
+}

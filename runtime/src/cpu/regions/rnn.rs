@@ -7,6 +7,7 @@ use unjit_graph::DType;
 use unjit_kernels::gemm::{Epilogue, Matrix, PackedMatrix, gemm};
 use unjit_kernels::rnn::{Cell, Direction, GateWeights, run_cell, run_sequence};
 
+use super::release_source;
 use crate::backend::{CellWeights, Kernel, LayerWork, Network, WeightCache, split_state};
 use crate::{Buffer, Context, Result, Tensor, Value};
 
@@ -30,7 +31,10 @@ fn gate_weights(
     let sources: Vec<_> = std::iter::once(weight).chain(bias).collect();
     cache.get(&sources, &[cell as u64], || {
         let bias = bias.as_ref().map(|bias| cx.to_vec::<f32>(bias)).transpose()?;
-        Ok(GateWeights::new(cell, cx.contiguous_as(weight, DType::F32)?.elements()?, weight.size(1)?, bias.as_deref()))
+        let packed =
+            GateWeights::new(cell, cx.contiguous_as(weight, DType::F32)?.elements()?, weight.size(1)?, bias.as_deref());
+        release_source(weight);
+        Ok(packed)
     })
 }
 
@@ -84,7 +88,9 @@ impl PackedDirection {
         let input = cache.get(&[&weights.input], &[], || {
             let weight = cx.contiguous_as(&weights.input, DType::F32)?;
             let (gates, depth) = (weight.size(0)?, weight.size(1)?);
-            Ok(InputWeights(PackedMatrix::new(Matrix::new(weight.elements()?, gates, depth, depth).transposed())))
+            let packed = PackedMatrix::new(Matrix::new(weight.elements()?, gates, depth, depth).transposed());
+            release_source(&weights.input);
+            Ok(InputWeights(packed))
         })?;
         let input_bias = weights.input_bias.as_ref().map(|bias| cx.to_vec(bias)).transpose()?;
         Ok(Self { input, input_bias, hidden: gate_weights(cx, cache, cell, &weights.hidden, &weights.hidden_bias)? })

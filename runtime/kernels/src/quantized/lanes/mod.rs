@@ -1,10 +1,14 @@
 //! The integer vector instructions that the convolutions need, which [`crate::simd`] has no use for.
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+#[cfg(target_arch = "aarch64")]
+pub use arm::Neon;
 pub use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub use x86::{Avx2, Vnni};
@@ -95,6 +99,10 @@ pub trait Lanes: Copy + Sync {
 #[derive(Clone, Copy, Debug)]
 pub enum LaneSet {
     Portable(Portable),
+    #[cfg(target_arch = "aarch64")]
+    SignedDot(Neon<false>),
+    #[cfg(target_arch = "aarch64")]
+    MixedDot(Neon<true>),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
     #[cfg(target_arch = "x86_64")]
@@ -107,6 +115,10 @@ impl From<Isa> for LaneSet {
         if let Some(set) = Vnni::within(isa).map(Self::Vnni).or(Avx2::within(isa).map(Self::Avx2)) {
             return set;
         }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(set) = Neon::within(isa).map(Self::MixedDot).or(Neon::within(isa).map(Self::SignedDot)) {
+            return set;
+        }
         let _ = isa;
         Self::Portable(Portable)
     }
@@ -117,6 +129,10 @@ macro_rules! with_lanes {
     ($set:expr, $lanes:ident => $body:expr) => {
         match $set {
             LaneSet::Portable($lanes) => $body,
+            #[cfg(target_arch = "aarch64")]
+            LaneSet::SignedDot($lanes) => $body,
+            #[cfg(target_arch = "aarch64")]
+            LaneSet::MixedDot($lanes) => $body,
             #[cfg(target_arch = "x86_64")]
             LaneSet::Avx2($lanes) => $body,
             #[cfg(target_arch = "x86_64")]
