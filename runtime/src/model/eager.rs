@@ -45,10 +45,3 @@ impl Model {
         })
     }
 }
-
-impl Tensor {
-    /// Whether this still lies in the caller's memory that `argument` was lent, and not in a copy that a write made.
-    pub fn is_view_of(&self, argument: &Tensor) -> bool {
-        self.is_lent() && Arc::ptr_eq(self.storage(), argument.storage())
-    }
-}

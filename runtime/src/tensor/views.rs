@@ -223,3 +223,10 @@ impl Tensor {
         even.reinterpret(self.dtype().complex())?.select(-1, 0)
     }
 }
+
+impl Tensor {
+    /// Whether this still lies in the caller's memory that `argument` was lent, and not in a copy that a write made.
+    pub fn is_view_of(&self, argument: &Tensor) -> bool {
+        self.is_lent() && std::sync::Arc::ptr_eq(self.storage(), argument.storage())
+    }
+}
