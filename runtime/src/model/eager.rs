@@ -6,7 +6,7 @@ use super::Model;
 use crate::backend::Seeds;
 use crate::ir::Method;
 use crate::ops::conjugate::resolved;
-use crate::{Limits, OwnPool, Result, Tensor, Value};
+use crate::{Limits, OwnPool, Result, Value};
 
 /// The random numbers that several stateless models draw in turn.
 pub struct RandomStream(Seeds);
