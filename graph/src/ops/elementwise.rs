@@ -136,6 +136,26 @@ family! {
         I0e = i0e(x),
         I1 = i1(x),
         I1e = i1e(x),
+        /// Modified Bessel functions of the second kind; those that end in `e` are scaled by `exp(x)`.
+        K0 = k0(x),
+        K0e = k0e(x),
+        K1 = k1(x),
+        K1e = k1e(x),
+        /// Bessel functions of the first kind and of the second.
+        J0 = j0(x),
+        J1 = j1(x),
+        Y0 = y0(x),
+        Y1 = y1(x),
+        AiryAi = airy_ai(x),
+        /// Orthogonal polynomials at `x`. `y` is truncated to their degree; a negative one gives 0.
+        ChebyshevT = chebyshev_t(x, y),
+        ChebyshevU = chebyshev_u(x, y),
+        ChebyshevV = chebyshev_v(x, y),
+        ChebyshevW = chebyshev_w(x, y),
+        HermiteH = hermite_h(x, y),
+        HermiteHe = hermite_he(x, y),
+        Laguerre = laguerre(x, y),
+        Legendre = legendre(x, y),
         Entropy = entropy(x),
         /// `x` is first held in `[eps, 1 - eps]`, unless `eps` is None.
         Logit = logit(x, eps),

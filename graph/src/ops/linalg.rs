@@ -17,6 +17,10 @@ family! {
         Determinant = determinant(a),
         /// Reads the lower triangle. A tuple of the lower factor and `info`.
         Cholesky = cholesky(a, check),
+        /// LAPACK's `sytrf` or `hetrf` of the lower triangle: a tuple of `L` and `D` in one matrix, the pivots, and `info`.
+        LdlFactor = ldl_factor(a, hermitian, check),
+        /// The `X` of `A X = B`, from those factors of `A`.
+        LdlSolve = ldl_solve(factors, pivots, b, hermitian),
         /// LAPACK's `geqrf`: a tuple of `R` with the Householder vectors below it, and their factors.
         Reflectors = reflectors(a),
         /// The first columns of the `Q` that those describe.

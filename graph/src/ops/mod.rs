@@ -3,6 +3,7 @@
 #[macro_use]
 mod family;
 
+mod align;
 mod arrange;
 mod attention;
 mod container;
@@ -33,6 +34,7 @@ pub use family::{Accepts, Arguments, Effect, Emit, Signature};
 pub use op::Op;
 
 families! {
+    Align(align::AlignOp),
     Attention(attention::AttentionOp),
     Arrange(arrange::ArrangeOp),
     Container(container::ContainerOp),

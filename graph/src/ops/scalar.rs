@@ -34,6 +34,8 @@ family! {
         ToInt = to_int(a) -> Plain,
         ToFloat = to_float(a) -> Plain,
         ToComplex = to_complex(real, imaginary) -> Plain,
+        /// TorchScript's `hash` of a plain value.
+        Hash = hash(a) -> Plain,
         RangeLength = range_length(start, stop, step) -> Plain,
         /// `torch.promote_types` on two dtypes.
         PromoteTypes = promote_types(a, b) -> Plain,

@@ -78,6 +78,18 @@ pub(super) fn register(t: &mut Table) {
         b.at(0).op(Pad, (b.arg("pad"), mode, b.arg("value")))
     });
 
+    t.row("_chunk_cat", |b| {
+        let [tensors, dim, chunks] = b.args("tensors dim num_chunks");
+        let dim = b.when(dim.less(0), || dim.scalar_add(tensors.item(0).rank()), || dim);
+        let in_chunks = tensors.map_items(|x| {
+            let missing = x.size(dim).scalar_neg().scalar_remainder(chunks);
+            let later = b.list((0, 0)).sequence_repeat(x.rank().scalar_sub(dim).scalar_sub(1));
+            let padded = x.pad(later.sequence_join(b.list((0, missing))), "constant", 0);
+            padded.reshape(x.sizes().sequence_slice((), dim, 1).sequence_join(b.list((chunks, -1))))
+        });
+        in_chunks.concat(-1)
+    });
+
     t.direct("tile", Tile, "self dims");
     t.row("repeat", |b| {
         let [x, repeats] = b.args("self repeats");

@@ -3,10 +3,12 @@
 //! `nn.TransformerEncoder` passes nested tensors between its layers. Here one is a tuple of the padded tensor and a
 //! mask that is true at the padding, so an operator that knows nothing of them refuses it.
 
+use unjit_graph::ops::methods::{Arrange, Attention, Dense, Elementwise, Reduce, Scalar, Tensor, View};
 use unjit_graph::ops::{AttentionOp, ElementwiseOp, NormOp, ReduceOp, ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Op, Type};
 
 use super::Table;
+use super::factories::band;
 use crate::convert::{Builder, Var};
 
 pub(super) fn register(t: &mut Table) {
@@ -16,6 +18,7 @@ pub(super) fn register(t: &mut Table) {
         b.when(b.arg("dropout_p").equals(0.0), fused, || attention_in_steps(b).0)
     });
     t.row("_scaled_dot_product_attention_math", |b| b.tuple(attention_in_steps(b)));
+    t.row("_scaled_dot_product_flash_attention_for_cpu", flash_attention);
     t.row("_native_multi_head_attention", |b| {
         let [query, key, value] = project_heads(b, b.args("query key value"));
         let mask = additive_mask(b, query);
@@ -55,6 +58,26 @@ fn attention_in_steps<'b>(b: &'b Builder) -> (Var<'b>, Var<'b>) {
     let repeats = || query.op(TensorOp::Size, -3).op(ScalarOp::FloorDiv, value.op(TensorOp::Size, -3));
     let value = b.when(grouped, || b.call("repeat_interleave.self_int", (value, repeats(), -3)), || value);
     (b.call("matmul", (weights, value)), weights)
+}
+
+/// The result, and the logarithm of each query's sum of exponentials, which costs nothing where it is unused.
+fn flash_attention<'b>(b: &'b Builder<'b>) -> Var<'b> {
+    let [query, key, value] = ["query", "key", "value"].map(|name| b.of_rank(name, 4..=4));
+    let [mask, is_causal, scale] = b.args("attn_mask is_causal scale");
+    let without_future = |scores: Var<'b>| {
+        let is_future = band(b, [query.size(2), key.size(2)], ElementwiseOp::Greater, b.constant(0));
+        b.when(is_causal, || is_future.select_where(f64::NEG_INFINITY, scores), || scores)
+    };
+    // Unlike the op, this operator can be causal and have a mask.
+    let unmasked = || query.attention(key, value, (), is_causal, scale, true);
+    let result =
+        b.when(mask.is_none(), unmasked, || query.attention(key, value, without_future(mask), false, scale, true));
+
+    let dtype = query.dtype().promote_types(DType::F32);
+    let keys = key.to(dtype).repeat_each(query.size(1).scalar_floor_div(key.size(1)), 1).transpose(2, 3);
+    let scores = query.to(dtype).matmul(keys) * scale.or_else(|| query.size(3).scalar_pow(-0.5));
+    let sums = without_future(b.when(mask.is_none(), || scores, || scores + mask)).log_sum_exp(3, false);
+    b.tuple((result, sums.masked_fill(sums.eq(f64::NEG_INFINITY), 0)))
 }
 
 /// The queries, keys and values, with sizes `[batch, heads, length, width]`.

@@ -1,6 +1,7 @@
 //! Matrix products, convolutions and batch norm, with the forms that `optimize_for_inference` and `optimize_for_mobile` leave.
 
 use unjit_graph::DType;
+use unjit_graph::ops::methods::{Factory, Tensor};
 use unjit_graph::ops::{DenseOp, ElementwiseOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -43,7 +44,7 @@ fn addmm<'b>(b: &'b Builder) -> Var<'b> {
 }
 
 /// The output, and the mean and inverse standard deviation that PyTorch saves for training.
-fn batch_norm<'b>(b: &'b Builder) -> Var<'b> {
+fn batch_norm<'b>(b: &'b Builder, is_training: Var<'b>) -> Var<'b> {
     b.ignore("cudnn_enabled");
     let [x, weight, bias, momentum, eps] = b.args("input weight bias momentum eps");
     let running = [b.arg_or("running_mean", ()), b.arg_or("running_var", ())];
@@ -65,7 +66,7 @@ fn batch_norm<'b>(b: &'b Builder) -> Var<'b> {
         update(running[1], &|| variance(true));
         b.tuple((normalize(mean, biased), mean, (biased + eps).apply(ElementwiseOp::Rsqrt)))
     };
-    b.when(b.arg_or("training", false), from_batch, from_running)
+    b.when(is_training, from_batch, from_running)
 }
 
 /// Applies the bounds of a mobile operator, either of which may be None.
@@ -120,9 +121,18 @@ pub(super) fn register(t: &mut Table) {
         result.op(ViewOp::Permute, [2, 0, 1]).op(ViewOp::Contiguous, 0)
     });
 
-    t.row("batch_norm", |b| batch_norm(b).item(0));
+    t.row("batch_norm", |b| {
+        // An empty batch has no statistics, and leaves the running ones alone.
+        let (x, normalized) = (b.arg("input"), |is_training| batch_norm(b, b.constant(is_training)).item(0));
+        let by_batch = || b.when(x.numel().equals(0), || x.clone(()), || normalized(true));
+        b.when(b.arg("training"), by_batch, || normalized(false))
+    });
+    t.row("_batch_norm_with_update", |b| {
+        let [y, mean, inverse_deviation] = batch_norm(b, b.constant(true)).unpack();
+        b.tuple((y, mean, inverse_deviation, b.list(0).full(0, DType::U8, ())))
+    });
     t.row("native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats _native_batch_norm_legit_no_training", |b| {
-        batch_norm(b)
+        batch_norm(b, b.arg_or("training", false))
     });
 
     register_mkldnn(t);

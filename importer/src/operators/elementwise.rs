@@ -105,6 +105,23 @@ const ALIKE: &[(ElementwiseOp, &str)] = &[
     (I0e, "special_i0e"),
     (I1, "special_i1 special_modified_bessel_i1"),
     (I1e, "special_i1e"),
+    (K0, "special_modified_bessel_k0"),
+    (K0e, "special_scaled_modified_bessel_k0"),
+    (K1, "special_modified_bessel_k1"),
+    (K1e, "special_scaled_modified_bessel_k1"),
+    (J0, "special_bessel_j0"),
+    (J1, "special_bessel_j1"),
+    (Y0, "special_bessel_y0"),
+    (Y1, "special_bessel_y1"),
+    (AiryAi, "special_airy_ai"),
+    (ChebyshevT, "special_chebyshev_polynomial_t"),
+    (ChebyshevU, "special_chebyshev_polynomial_u"),
+    (ChebyshevV, "special_chebyshev_polynomial_v"),
+    (ChebyshevW, "special_chebyshev_polynomial_w"),
+    (HermiteH, "special_hermite_polynomial_h"),
+    (HermiteHe, "special_hermite_polynomial_he"),
+    (Laguerre, "special_laguerre_polynomial_l"),
+    (Legendre, "special_legendre_polynomial_p"),
     (Entropy, "special_entr"),
     (Logit, "logit special_logit"),
     (Relu, "relu"),
@@ -127,7 +144,7 @@ const ALIKE: &[(ElementwiseOp, &str)] = &[
 ];
 
 /// Whether an overload gives one tensor and writes nothing: the others are on plain numbers, or derive from it.
-fn gives_a_tensor(schema: &Schema) -> bool {
+pub(super) fn gives_a_tensor(schema: &Schema) -> bool {
     schema.returns == [Type::Tensor] && !schema.arguments.iter().any(|argument| argument.is_written)
 }
 
@@ -230,7 +247,8 @@ fn register_activations(t: &mut Table) {
         b.ignore("generator");
         let [x, lower, upper] = b.args("self lower upper");
         b.need(lower.less_equal(upper), "`lower` to be at most `upper`", &[]);
-        x.op(LeakyRelu, lower.scalar_add(upper).scalar_div(2.0))
+        let drawn = || b.call("uniform", (x, lower, upper));
+        x.op(LeakyRelu, b.when(b.arg("training"), drawn, || lower.scalar_add(upper).scalar_div(2.0)))
     });
     t.row("prelu", |b| b.at(0).op(LeakyRelu, per_channel(b, b.of_rank("weight", 0..=1), b.at(0))));
     t.row("softshrink", |b| b.at(0).op(Softshrink, b.not_negative("lambd")));

@@ -17,6 +17,14 @@ pub(super) fn band<'b>(b: &'b Builder, sizes: [Var<'b>; 2], comparison: Elementw
     (columns - rows.op(ViewOp::Unsqueeze, 1)).op(comparison, offset)
 }
 
+/// How many elements lie from the first of such a tensor to its last.
+pub(super) fn span<'b>(b: &'b Builder, sizes: Var<'b>, strides: Var<'b>) -> Var<'b> {
+    b.repeat(sizes.apply(ContainerOp::Length), b.constant(1), |dim, span| {
+        let steps = sizes.item(dim).op(ScalarOp::Sub, 1).op(ScalarOp::Max, 0);
+        span.op(ScalarOp::Add, steps.op(ScalarOp::Mul, strides.item(dim)))
+    })
+}
+
 pub(super) fn dtype_or<'b>(b: &'b Builder, default: DType) -> Var<'b> {
     b.arg("dtype").or_else(|| b.constant(default))
 }
@@ -47,11 +55,8 @@ pub(super) fn register(t: &mut Table) {
     t.row("empty_strided new_empty_strided", |b| {
         let [sizes, strides, dtype] = b.args("size stride dtype");
         let default = b.try_arg("self").map_or(b.constant(DType::F32), |x| x.apply(TensorOp::DType));
-        let span = b.repeat(sizes.apply(ContainerOp::Length), b.constant(1), |dim, span| {
-            let steps = sizes.item(dim).op(ScalarOp::Sub, 1).op(ScalarOp::Max, 0);
-            span.op(ScalarOp::Add, steps.op(ScalarOp::Mul, strides.item(dim)))
-        });
-        b.op(Full, ([span], 0, dtype.or_else(|| default), ())).op(ViewOp::AsStrided, (sizes, strides, 0))
+        b.op(Full, ([span(b, sizes, strides)], 0, dtype.or_else(|| default), ()))
+            .op(ViewOp::AsStrided, (sizes, strides, 0))
     });
 
     t.direct("arange arange.{start,start_step}", Range, "start|0 end step|1 dtype False");

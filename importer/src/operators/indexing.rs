@@ -1,7 +1,7 @@
 //! Reads and writes at places that tensors name.
 
 use unjit_graph::DType;
-use unjit_graph::ops::methods::Tensor;
+use unjit_graph::ops::methods::{Container, Elementwise, Reduce, Scalar, Tensor};
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, IndexOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -23,6 +23,16 @@ fn store<'b>(b: &'b Builder, [pure, in_place]: [IndexOp; 2], arguments: impl Int
     }
     b.at(0).op(in_place, arguments);
     b.at(0)
+}
+
+/// The argument `indices`, held inside `self`. With `may_wrap`, they can still count from the end.
+fn clamped_indices<'b>(b: &'b Builder, may_wrap: bool) -> Var<'b> {
+    let [x, indices] = b.args("self indices");
+    b.call("prim::rangelist", indices.length()).map_items(|dim| {
+        let (index, size) = (indices.item(dim), x.size(dim));
+        let least = if may_wrap { size.scalar_neg() } else { b.constant(0) };
+        b.when(index.is_none(), || index, || index.clamp(least, size.scalar_sub(1)))
+    })
 }
 
 /// Registers overloads together with their in-place forms, which have the same names but for an underscore.
@@ -89,6 +99,14 @@ pub(super) fn register(t: &mut Table) {
         store(b, [Scatter, ScatterInPlace], (b.at(1), b.at(2), b.at(3), reduction, include_self))
     });
     both(t, "scatter_add", |b| store(b, [Scatter, ScatterInPlace], (b.at(1), b.at(2), b.at(3), "sum", true)));
+    t.row("_unsafe_masked_index", |b| {
+        let [x, mask, fill] = b.args("self mask fill");
+        x.op(Index, clamped_indices(b, false)).masked_fill(mask.logical_not(), fill)
+    });
+    t.row("_unsafe_masked_index_put_accumulate", |b| {
+        let [x, mask, values] = b.args("self mask values");
+        x.op(IndexPut, (clamped_indices(b, true), values.masked_fill(mask.logical_not(), 0), true))
+    });
     t.row("put put_", |b| {
         let [x, index, source, accumulate] = b.args("self index source accumulate");
         let target = if b.schema.name.ends_with('_') { x } else { x.op(TensorOp::Clone, ()) };
@@ -127,6 +145,11 @@ pub(super) fn register(t: &mut Table) {
         if b.schema.name.starts_with("aten::_") {
             padding = b.when(padding.op(ScalarOp::Less, 0), || b.constant(()), || padding);
         }
+        // PyTorch holds the offsets into a matrix of indices against its number of rows.
+        let [indices, offsets] = b.args("indices offsets");
+        let are_within_rows = || offsets.le(indices.size(0)).all((), false).to_bool();
+        let fits = b.when(indices.rank().equals(2), are_within_rows, || b.constant(true));
+        b.need(fits, "a vector of indices for these offsets, not the sizes {}", &[indices.sizes()]);
         let arguments = b.args::<6>("weight indices offsets mode per_sample_weights include_last_offset");
         b.op(EmbeddingBag, [&arguments[..], &[padding]].concat())
     });

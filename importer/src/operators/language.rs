@@ -29,6 +29,7 @@ pub(super) fn register(t: &mut Table) {
         b.at(0)
     });
     t.row("prim::unchecked_unwrap_optional wait prim::awaitable_wait prim::awaitable_nowait", |b| b.at(0));
+    t.direct("hash.generic", ScalarOp::Hash, "value");
     t.row("prim::IfThenElse", |b| b.when(b.at(0), || b.at(1), || b.at(2)));
 
     always(t, "warn set_grad_enabled prim::grad prim::index", Literal::None);

@@ -116,6 +116,9 @@ fn register_solvers(t: &mut Table) {
     t.row("linalg_cholesky_ex", |b| b.tuple(&cholesky(b, b.arg("check_errors"))[..]));
     t.row("cholesky_solve _cholesky_solve_helper", |b| cholesky_solve(b, b.at(1), b.at(0)));
     t.row("cholesky_inverse", |b| cholesky_solve(b, b.at(0), identity_like(b, b.at(0))));
+    t.direct("linalg_ldl_factor_ex", LdlFactor, "self hermitian check_errors");
+    t.row("linalg_ldl_factor", |b| b.tuple(&b.at(0).op(LdlFactor, (b.arg("hermitian"), true)).unpack::<3>()[..2]));
+    t.direct("linalg_ldl_solve", LdlSolve, "LD pivots B hermitian");
     t.direct("linalg_tensorinv", TensorInverse, "self ind");
     t.direct("linalg_tensorsolve", TensorSolve, "self other dims");
     t.direct("linalg_lstsq", LeastSquares, "self b rcond driver");

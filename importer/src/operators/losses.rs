@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp::*;
-use unjit_graph::ops::methods::{Container, Scalar, Tensor, View};
+use unjit_graph::ops::methods::{Container, Elementwise as _, Factory, Index, Reduce, Scalar, Tensor, View};
 use unjit_graph::ops::{ReduceOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -16,7 +16,7 @@ fn total(x: Var) -> Var {
 }
 
 /// Applies the `reduction` argument: 0 for none, 1 for `mean()`, 2 for the sum.
-fn reduced_by<'b>(b: &'b Builder, losses: Var<'b>, mean: impl FnOnce() -> Var<'b>) -> Var<'b> {
+pub(super) fn reduced_by<'b>(b: &'b Builder, losses: Var<'b>, mean: impl FnOnce() -> Var<'b>) -> Var<'b> {
     let reduction = b.arg("reduction");
     b.when(reduction.equals(0), || losses, || b.when(reduction.equals(1), mean, || total(losses)))
 }
@@ -84,6 +84,32 @@ fn cross_entropy<'b>(b: &'b Builder<'b>) -> Var<'b> {
     b.when(b.call("is_same_size", (x, target)), of_probabilities, || likelihood(b, scores, smoothed))
 }
 
+/// How far each class comes within `margin` of the target class. NaN counts as no shortfall.
+fn multi_margin<'b>(b: &'b Builder<'b>) -> Var<'b> {
+    let [power, margin] = b.args("p margin");
+    b.need(power.equals(1).scalar_or(power.equals(2)), "`p` to be 1 or 2, not {}", &[power]);
+    b.of_dtype("target", &[DType::I64]);
+    let (x, target) = (b.call("atleast_2d", b.of_rank("self", 0..=2)), b.of_rank("target", 0..=1));
+    let (classes, weight) = (target.reshape(b.list((x.size(0), 1))), b.of_sizes("weight", [x.size(1)]));
+    let shortfalls = (margin - x.gather(1, classes) + x).fmax(0).pow(power).scatter(1, classes, 0, (), true);
+    let losses = shortfalls.sum(1, true, ()) / x.size(1);
+    reduced(b, b.when(weight.is_none(), || losses, || losses * weight.take(classes)).reshape(target.sizes()))
+}
+
+/// The loss, and which classes are targets. Each row of `target` lists classes, up to its first -1.
+fn multilabel_margin<'b>(b: &'b Builder<'b>) -> [Var<'b>; 2] {
+    b.of_dtype("target", &[DType::I64]);
+    let [x, target] = [b.of_rank("self", 0..=2), b.arg("target")].map(|x| b.call("atleast_1d", x));
+    b.need(x.sizes().equals(target.sizes()), "the sizes {} in `target`, not {}", &[x.sizes(), target.sizes()]);
+    b.need(target.ge(-1).all((), false).to_bool(), "`target` to hold classes and -1", &[]);
+    let (classes, is_listed) = (target.maximum(0), target.lt(0).cumulative_sum(-1, ()).eq(0));
+    let is_target = is_listed.full_like(false, (), 0).scatter(-1, classes, is_listed, "sum", true);
+    let shortfalls = (one_minus(x.gather(-1, classes)).unsqueeze(-1) + x.unsqueeze(-2)).fmax(0);
+    let is_pair = is_listed.unsqueeze(-1).logical_and(is_target.logical_not().unsqueeze(-2));
+    let losses = is_pair.select_where(shortfalls, 0).sum([-2, -1], false, ()) / x.size(-1);
+    [reduced(b, losses), is_target.to(x.dtype()).reshape(b.arg("target").sizes())]
+}
+
 pub(super) fn register(t: &mut Table) {
     t.row("mse_loss", |b| reduced(b, (b.at(0) - b.at(1)).op(Pow, 2)));
     t.row("l1_loss", |b| reduced(b, (b.at(0) - b.at(1)).apply(Abs)));
@@ -141,6 +167,9 @@ pub(super) fn register(t: &mut Table) {
         let far = b.when(b.arg("swap"), || far.op(Minimum, distance(positive, negative)), || far);
         reduced(b, (margin + distance(anchor, positive) - far).apply(Relu))
     });
+    t.row("multi_margin_loss", multi_margin);
+    t.row("multilabel_margin_loss", |b| multilabel_margin(b)[0]);
+    t.row("multilabel_margin_loss_forward", |b| b.tuple(&multilabel_margin(b)[..]));
     t.row("nll_loss nll_loss2d nll_loss_nd", |b| likelihood(b, b.of_rank("self", 1..=i64::MAX), |losses| losses));
     t.row("cross_entropy_loss", cross_entropy);
 }

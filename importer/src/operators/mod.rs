@@ -22,15 +22,19 @@ macro_rules! families {
     };
 }
 
+mod alignment;
 mod arranging;
 mod attention;
+mod backward;
 mod containers;
+mod cudnn;
 mod dense;
 mod dropout;
 mod elementwise;
 mod factories;
 mod histograms;
 mod indexing;
+mod integer_weights;
 mod language;
 mod linalg;
 mod losses;
@@ -44,7 +48,9 @@ mod random;
 mod reductions;
 mod resampling;
 mod rnn;
+mod segments;
 mod sorting;
+mod special;
 mod spectral;
 mod statistics;
 mod strings;
@@ -53,8 +59,11 @@ mod views;
 
 families! {
     attention,
+    alignment,
     arranging,
+    backward,
     containers,
+    cudnn,
     dense,
     dropout,
     elementwise,
@@ -62,6 +71,7 @@ families! {
     gradient,
     histograms,
     indexing,
+    integer_weights,
     language,
     linalg,
     losses,
@@ -75,7 +85,9 @@ families! {
     reductions,
     resampling,
     rnn,
+    segments,
     sorting,
+    special,
     spectral,
     statistics,
     strings,

@@ -1,5 +1,7 @@
 //! Softmax, and the norms that use their input's own statistics.
 
+use unjit_graph::DType;
+use unjit_graph::ops::methods::{Container, Elementwise, Norm, Reduce, Scalar, Tensor, View};
 use unjit_graph::ops::{ContainerOp, ElementwiseOp, NormOp, ReduceOp, ScalarOp, StatisticsOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -15,7 +17,7 @@ pub(super) fn register(t: &mut Table) {
             let (x, dtype) = (b.at(0), b.arg_or("dtype", ()));
             let x = b.when(dtype.is_none(), || x, || x.op(ViewOp::To, dtype));
             let widens = b.arg_or("half_to_float", false);
-            b.when(widens, || x.op(ViewOp::To, unjit_graph::DType::F32), || x).op(op, b.arg("dim"))
+            b.when(widens, || x.op(ViewOp::To, DType::F32), || x).op(op, b.arg("dim"))
         });
     }
     t.row("layer_norm", layer_norm);
@@ -24,6 +26,15 @@ pub(super) fn register(t: &mut Table) {
         with_statistics(b, layer_norm(b), b.at(0), dims, true)
     });
     t.direct("rms_norm", NormOp::RmsNorm, "input normalized_shape weight eps");
+    t.row("_fused_rms_norm", |b| {
+        let [x, sizes, weight, eps] = b.args("input normalized_shape weight eps");
+        let wide = x.to(x.dtype().promote_types(DType::F32));
+        let epsilon = |of: f64| move || b.constant(of);
+        let eps =
+            eps.or_else(|| b.when(x.dtype().equals(DType::F64), epsilon(f64::EPSILON), epsilon(f32::EPSILON.into())));
+        let inverse_root = ((wide * wide).mean(last_dims(b, sizes.length()), true, ()) + eps).rsqrt();
+        b.tuple((x.rms_norm(sizes, weight, b.arg("eps")), inverse_root))
+    });
     t.row("group_norm", group_norm);
     t.row("native_group_norm", |b| {
         let [x, batch, channels, positions, groups] = b.args("input N C HxW group");

@@ -27,11 +27,30 @@ fn added_to_self<'b>(b: &'b Builder, product: Var<'b>) -> Var<'b> {
     b.when(beta.equals(0), || product, || scaled(x, beta) + product)
 }
 
+/// A list of einsum's numbered labels as the letters of an equation.
+fn letters<'b>(b: &'b Builder, labels: Var<'b>) -> Var<'b> {
+    let alphabet = b.constant("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz");
+    b.repeat(labels.length(), b.constant(""), |index, text| {
+        let label = labels.item(index);
+        b.need(b.constant(0).less_equal(label).scalar_and(label.less(52)), "labels from 0 to 51, not {}", &[label]);
+        text.sequence_join(alphabet.item(label))
+    })
+}
+
 pub(super) fn register(t: &mut Table) {
     t.row("einsum", |b| {
         b.ignore("path");
         let [equation, tensors] = b.args("equation tensors");
         b.when(tensors.length().equals(1), || tensors.item(0).relabel(equation), || b.op(Einsum, (equation, tensors)))
+    });
+    t.row("einsum.sublist", |b| {
+        let arguments = b.rest(0);
+        let pairs = arguments.chunks_exact(2);
+        let result = pairs.remainder().first().map(|labels| b.constant("->").sequence_join(letters(b, *labels)));
+        let terms = pairs.clone().map(|pair| letters(b, pair[1]));
+        let terms = terms.reduce(|before, term| before.sequence_join(",").sequence_join(term));
+        let equation = terms.into_iter().chain(result).fold(b.constant(""), Container::sequence_join);
+        b.call("einsum", (equation, b.list(pairs.map(|pair| pair[0]).collect::<Vec<_>>())))
     });
     t.direct("tensordot", TensorDot, "self other dims_self dims_other");
     t.direct("kron", Kronecker, "self other");

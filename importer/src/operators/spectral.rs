@@ -1,6 +1,7 @@
 //! Fourier transforms, filters and window functions.
 
 use unjit_graph::ops::SpectralOp::*;
+use unjit_graph::ops::methods::{Arrange, Factory, Tensor, View};
 use unjit_graph::ops::{TensorOp, ViewOp};
 
 use super::Table;
@@ -39,6 +40,20 @@ pub(super) fn register(t: &mut Table) {
         let filtered = x.op(RecursiveFilter, (feedback, padded.op(ViewOp::Slice, (2, (), order, 1))));
         b.call("copy_", (padded.op(ViewOp::Slice, (2, order, (), 1)), filtered));
         padded
+    });
+
+    // A filter that takes out the constant part of `temp`, which is then mixed with the waveform.
+    t.row("torchaudio::_overdrive_core_loop", |b| {
+        const FEEDBACK: f64 = 0.995;
+        let [waveform, driven, last_in, last_out, output] = b.args("waveform temp last_in last_out output_waveform");
+        let inputs = b.list((last_in.unsqueeze(1), b.of_rank("temp", 2..=2))).concat(1);
+        let steps = driven - inputs.slice(1, (), -1, 1);
+        let (feedback, history) = (b.list((1, 1)).full(-FEEDBACK, driven.dtype(), ()), last_out.reshape([-1, 1, 1]));
+        let filtered = steps.unsqueeze(1).op(RecursiveFilter, (feedback, history));
+        output.write(waveform * 0.5 + filtered.squeeze(1) * 0.75);
+        last_in.write(inputs.select(1, -1));
+        last_out.write(b.list((history, filtered)).concat(2).select(2, -1).squeeze(1));
+        b.tuple((last_in, last_out, output))
     });
 
     t.direct("hann_window hann_window.periodic", CosineWindow, "window_length periodic|True dtype 0.5 0.5 0.0");

@@ -1,9 +1,11 @@
 //! Views, their copying and in-place forms, and the scatters that write through one.
 
 use unjit_graph::DType;
+use unjit_graph::ops::methods::{Scalar, Tensor, View as _};
 use unjit_graph::ops::{ContainerOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
+use super::factories::span;
 use crate::convert::{Builder, Var};
 use crate::schema::{Schema, catalog};
 
@@ -119,6 +121,19 @@ pub(super) fn register(t: &mut Table) {
     t.row("view_copy", |b| b.op(Reshape, b.rest(0)).op(TensorOp::Clone, 0));
     t.row("split_copy.Tensor split_with_sizes_copy unbind_copy.int", |b| {
         view_named(b, "_copy", b.at(0), 1).map_items(|piece| piece.op(TensorOp::Clone, 0))
+    });
+    t.row("as_strided_scatter", |b| {
+        let [x, sizes, strides, offset] = b.args("self size stride storage_offset");
+        let views = [x, x.as_strided(sizes, strides, offset)];
+        // Offsets count from the start of the storage, so that is copied, as far as either view reaches.
+        let [own_end, part_end] = views.map(|view| {
+            let reach = || view.storage_offset().scalar_add(span(b, view.sizes(), view.strides()));
+            b.when(view.numel().equals(0), || b.constant(0), reach)
+        });
+        let storage = x.as_strided([own_end.scalar_max(part_end)], [1], 0).clone(());
+        let [own, part] = views.map(|view| storage.as_strided(view.sizes(), view.strides(), view.storage_offset()));
+        part.write(b.of_sizes("src", sizes));
+        own
     });
     t.row("select_scatter slice_scatter diagonal_scatter", |b| {
         let (result, source) = (b.at(0).op(TensorOp::Clone, ()), b.at(1));

@@ -20,7 +20,8 @@ pub(crate) fn runs_on_host<'v>(op: Primitive, constant: impl Fn(usize) -> Option
         Primitive::Linalg(LinalgOp::Norm | LinalgOp::MatrixNorm) => needs_singular_values(),
         Primitive::Linalg(LinalgOp::MatrixPower) => constant(1).is_none_or(|power| matches!(power, Value::Int(..0))),
         Primitive::Linalg(op) => op != LinalgOp::MatrixExp,
-        Primitive::Detect(DetectOp::RotatedOverlap | DetectOp::RegionAlign | DetectOp::RegionPool)
+        Primitive::Align(_)
+        | Primitive::Detect(DetectOp::RotatedOverlap | DetectOp::RegionAlign | DetectOp::RegionPool)
         | Primitive::Index(IndexOp::EmbeddingBag)
         | Primitive::Quantized(QuantizedOp::DequantizeRows | QuantizedOp::ChooseParameters)
         | Primitive::Spectral(SpectralOp::RecursiveFilter)

@@ -47,7 +47,8 @@ pub fn common_type(op: Op, promoted: DType) -> Option<DType> {
         Div | Reciprocal | CopySign | Ldexp | Sqrt | Rsqrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p
         | XLogY | XLog1pY | Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Tanh | Asinh | Acosh
         | Atanh | Sinc | Erf | Erfc | Erfcx | Erfinv | LogNdtr | Ndtri | LogGamma | Polygamma | Zeta | I0 | I0e
-        | I1 | I1e | Entropy | Logit | Sigmoid | Angle => {
+        | I1 | I1e | K0 | K0e | K1 | K1e | J0 | J1 | Y0 | Y1 | AiryAi | ChebyshevT | ChebyshevU | ChebyshevV
+        | ChebyshevW | HermiteH | HermiteHe | Laguerre | Legendre | Entropy | Logit | Sigmoid | Angle => {
             return Some(if promoted.is_integral() { DType::F32 } else { promoted });
         }
         _ => promoted,

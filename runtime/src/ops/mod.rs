@@ -1,5 +1,6 @@
 //! What each primitive does; see [`Family`]. An op checks its arguments, then composes other ops or calls a kernel of the back end.
 
+mod align;
 mod args;
 pub(crate) mod arrange;
 pub(crate) mod attention;

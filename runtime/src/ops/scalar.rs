@@ -45,6 +45,7 @@ impl Family for ScalarOp {
                 let (real, imaginary): (Complex64, f64) = (number(value(0)?)?.to(), number(value(1)?)?.to());
                 Complex64::new(real.re, if real.im == 0.0 { imaginary } else { real.im + imaginary }).into()
             }
+            ScalarOp::Hash => value(0)?.script_hash()?.cast_signed().into(),
             ScalarOp::RangeLength => range_length(args.get(0)?, args.get(1)?, args.get(2)?)?.into(),
             ScalarOp::PromoteTypes => args.get::<DType>(0)?.promote(args.get(1)?).into(),
             ScalarOp::Raise => {

@@ -3,6 +3,7 @@
 mod compare;
 mod convert;
 mod format;
+mod hash;
 pub(crate) mod heap;
 mod shared;
 mod tensor_text;

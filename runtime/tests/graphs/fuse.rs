@@ -302,12 +302,16 @@ fn a_reduction_takes_its_map() {
           total = sum(product, [1], False, None)
           yield total
         }";
-    check(Stage::Fused, graph, expect![[r#"
+    check(
+        Stage::Fused,
+        graph,
+        expect![[r#"
         (%0, %1) {
           %2 = map[mul($0, $1)]+sum[1](%0, %1)
           yield %2
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -319,14 +323,18 @@ fn only_the_rows_that_a_slice_keeps_are_computed() {
           last = select(logits, 1, -1)
           yield last
         }";
-    check(Stage::Fused, graph, expect![[r#"
+    check(
+        Stage::Fused,
+        graph,
+        expect![[r#"
         (%0) {
           %1 = select(%0, 1, -1)
           %2 = constant_layer_norm(%1)
           %3 = packed_linear[9, 4](%2)
           yield %3
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -340,12 +348,16 @@ fn a_repeated_value_is_computed_once() {
           total = add(product, c)
           yield total
         }";
-    check(Stage::Fused, graph, expect![[r#"
+    check(
+        Stage::Fused,
+        graph,
+        expect![[r#"
         (%0) {
           %1 = softmax(%0, 1)
           %2 = softmax(%0, 0)
           %3 = map[add(mul($0, $1), $2)](%1, %1, %2)
           yield %3
         }
-    "#]]);
+    "#]],
+    );
 }

@@ -2,13 +2,14 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::{bf16, f16};
+use spec_math::cephes64;
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp as Op;
 use unjit_kernels::doubles;
 use unjit_kernels::elementwise::{Binary, Ternary, Unary};
 
 use super::lanes::{Arguments, Lane, Loop, each, pairs, triples};
-use super::special;
+use super::{oscillating, polynomials, special};
 use crate::Fault;
 
 #[derive(Clone, Copy)]
@@ -209,6 +210,14 @@ fn function(op: Op, lane: Lane) -> Option<Kernel> {
         Op::GammaLower => binary(|a, x| special::incomplete_gamma(a, x).0),
         Op::GammaUpper => binary(|a, x| special::incomplete_gamma(a, x).1),
         Op::Zeta => binary(special::zeta),
+        Op::ChebyshevT => binary(|x, degree| polynomials::chebyshev(x, degree, x)),
+        Op::ChebyshevU => binary(|x, degree| polynomials::chebyshev(x, degree, 2.0 * x)),
+        Op::ChebyshevV => binary(|x, degree| polynomials::chebyshev(x, degree, 2.0 * x - 1.0)),
+        Op::ChebyshevW => binary(|x, degree| polynomials::chebyshev(x, degree, 2.0 * x + 1.0)),
+        Op::HermiteH => binary(|x, degree| polynomials::hermite(x, degree, 2.0)),
+        Op::HermiteHe => binary(|x, degree| polynomials::hermite(x, degree, 1.0)),
+        Op::Laguerre => binary(polynomials::laguerre),
+        Op::Legendre => binary(polynomials::legendre),
         Op::Mantissa => unary(|x| libm::frexp(x).0),
         Op::Exponent => unary(|x| libm::frexp(x).1.into()),
         Op::Exp2 => unary(f64::exp2),
@@ -232,6 +241,15 @@ fn function(op: Op, lane: Lane) -> Option<Kernel> {
         Op::I1 => unary(|x| special::bessel(1, x)),
         Op::I0e => unary(|x| special::scaled_bessel(0, x)),
         Op::I1e => unary(|x| special::scaled_bessel(1, x)),
+        Op::K0 => unary(cephes64::k0),
+        Op::K1 => unary(cephes64::k1),
+        Op::K0e => unary(cephes64::k0e),
+        Op::K1e => unary(cephes64::k1e),
+        Op::J0 => unary(|x| oscillating::bessel(0, x).0),
+        Op::J1 => unary(|x| oscillating::bessel(1, x).0),
+        Op::Y0 => unary(|x| oscillating::bessel(0, x).1),
+        Op::Y1 => unary(|x| oscillating::bessel(1, x).1),
+        Op::AiryAi => unary(oscillating::airy),
         _ => return None,
     })
 }

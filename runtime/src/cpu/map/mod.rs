@@ -3,6 +3,8 @@
 mod epilogue;
 mod kernels;
 mod lanes;
+mod oscillating;
+mod polynomials;
 mod reduced;
 mod special;
 mod stream;

@@ -11,10 +11,12 @@ pub const FUNCTIONS: &str = include_str!("../kernels/map.cu");
 
 /// Whether `kernels/map.cu` has all its functions.
 pub fn has_kernel(program: &Program) -> bool {
-    use Op::{GammaLower, GammaUpper, I0, I0e, I1, I1e, Polygamma, Zeta};
-    let is_missing = |step: &Instruction| {
-        matches!(step.action, Action::Apply(Polygamma | GammaLower | GammaUpper | Zeta | I0 | I1 | I0e | I1e, _))
-    };
+    use Op::*;
+    const MISSING: &[Op] = &[
+        Polygamma, GammaLower, GammaUpper, Zeta, I0, I0e, I1, I1e, K0, K0e, K1, K1e, J0, J1, Y0, Y1, AiryAi,
+        ChebyshevT, ChebyshevU, ChebyshevV, ChebyshevW, HermiteH, HermiteHe, Laguerre, Legendre,
+    ];
+    let is_missing = |step: &Instruction| matches!(&step.action, Action::Apply(op, _) if MISSING.contains(op));
     !program.instructions.iter().any(is_missing)
 }
 

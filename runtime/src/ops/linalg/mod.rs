@@ -1,6 +1,7 @@
 //! Linear algebra. It is computed in double precision, and rounded once at the end.
 
 mod functions;
+mod ldl;
 mod norms;
 mod solve;
 
@@ -21,6 +22,8 @@ impl Family for LinalgOp {
             LinalgOp::Inverse => args.call(cx, solve::inverse),
             LinalgOp::Determinant => args.call(cx, determinant),
             LinalgOp::Cholesky => args.call(cx, cholesky),
+            LinalgOp::LdlFactor => args.call(cx, ldl::factor),
+            LinalgOp::LdlSolve => args.call(cx, ldl::solve),
             LinalgOp::Reflectors => args.call(cx, reflectors),
             LinalgOp::Reflect => args.call(cx, reflect),
             LinalgOp::SingularValues => args.call(cx, singular_values),
