@@ -5,7 +5,7 @@ use unjit_runtime::{self as runtime, Device};
 use crate::Result;
 
 /// The `N` of `cuda:N`, or None for the CPU.
-pub(crate) fn parse(name: &str) -> Result<Option<usize>> {
+pub fn parse(name: &str) -> Result<Option<usize>> {
     let (kind, ordinal) = name.split_once(':').unwrap_or((name, "0"));
     match (kind, ordinal.parse()) {
         ("cpu", Ok(_)) => Ok(None),

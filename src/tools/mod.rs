@@ -1,4 +1,4 @@
-//! What the `unjit` command needs beyond the public API. Any release may change it.
+//! What the command, the Python module and the C API need beyond the public API. Any release may change it.
 
 mod reference;
 mod survey;
@@ -13,6 +13,7 @@ pub use unjit_runtime::{Missing, Profile, StepProfile, suggest_folders};
 use unjit_runtime::{Scalar, with_host};
 
 use crate::arguments::Lender;
+pub use crate::device::parse as gpu_named;
 use crate::error::file_error;
 pub use crate::error::printable;
 use crate::{Call, DType, Instance, Model, Options, Result, Tensor, Value};
