@@ -30,6 +30,7 @@ pub struct Call<'a> {
     /// Told the identity of each argument that the model wrote to a copy of.
     pub(crate) on_missed_write: Option<&'a (dyn Fn(usize) + Sync)>,
     pub(crate) stop: Option<&'a (dyn Fn() -> bool + Sync)>,
+    pub(crate) stream: Option<runtime::Stream>,
 }
 
 impl<'a> Call<'a> {
@@ -42,6 +43,7 @@ impl<'a> Call<'a> {
             timeout: None,
             max_memory: None,
             stop: None,
+            stream: None,
             on_missed_write: None,
         }
     }

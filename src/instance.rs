@@ -5,6 +5,7 @@ use unjit_runtime::{self as runtime, Profile, Saved};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::arguments::Lender;
+use crate::cuda::GpuWork;
 use crate::error::file_error;
 use crate::results::{hand_over, hand_over_on};
 use crate::{Call, Model, Result, Value};
@@ -16,8 +17,9 @@ const STATE_MAGIC: &[u8] = b"\x89unjit state 1\r\n";
 /// Threads may share it. Calls run at once if the model has no state, and take turns if it has. A call that fails keeps
 /// the writes it made, and the instance stays usable.
 pub struct Instance {
-    model: Model,
+    /// First, so that its memory has gone to a pool when the model empties that.
     pub(crate) state: runtime::State,
+    model: Model,
 }
 
 impl Instance {
@@ -49,16 +51,18 @@ impl Instance {
         let (model, program) = (&self.model, self.model.program());
         let method = model.resolve(call.method)?;
         let limits = call.limits();
+        let work = GpuWork::begin(model.device, call.stream)?;
         let mut lender = Lender::new(program, true);
         let arguments = call.bind(model, &self.state, method, &mut lender)?;
         let device = model.device.filter(|_| lender.met_gpu);
         let end_loans = |result| {
             call.on_missed_write.inspect(|tell| lender.missed_writes().for_each(tell));
             drop(lender);
-            result
+            work.submit().and(result)
         };
         let result = model.core.call_then(&self.state, method, arguments, limits, profile, end_loans);
-        hand_over_on(device, program, &result?, &program.functions[method.function.index()].result)
+        let value = hand_over_on(device, program, &result?, &program.functions[method.function.index()].result)?;
+        work.end().map(|()| value)
     }
 
     /// A copy of the attribute with this dotted name, as it is now.

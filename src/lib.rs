@@ -19,6 +19,7 @@ mod error;
 
 mod arguments;
 mod call;
+mod cuda;
 pub mod custom;
 mod device;
 mod dtype;
@@ -37,6 +38,7 @@ mod value;
 mod widen;
 
 pub use call::Call;
+pub use cuda::empty_cuda_cache;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};

@@ -245,8 +245,8 @@ impl<'a> Tensor<'a> {
         }
     }
 
-    /// Where the first element is. A GPU's memory is reused in the order of the legacy default stream, so work on
-    /// another stream must be done before the tensor is dropped.
+    /// Where the first element is. A GPU's memory is reused in the order of the stream that made it, which is the
+    /// legacy default stream unless the call named one. So work on another must be done before the tensor is dropped.
     pub fn as_ptr(&self) -> *const u8 {
         self.start
     }

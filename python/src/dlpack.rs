@@ -11,15 +11,15 @@ use pyo3::types::PyTuple;
 use unjit::{DType, Tensor, Value};
 
 use crate::values::to_python;
-use crate::{Error, failure};
+use crate::{Error, cuda, failure};
 
 const PLAIN: &CStr = c"dltensor";
 const VERSIONED: &CStr = c"dltensor_versioned";
 const HOST: i32 = 1;
 const CUDA: i32 = 2;
 const READ_ONLY: u64 = 1;
-/// DLPack's number for the legacy default stream, which is unjit's.
-const DEFAULT_STREAM: isize = 1;
+/// DLPack's number for the legacy default stream.
+const DEFAULT_STREAM: usize = 1;
 
 /// Each dtype with DLPack's code for its kind.
 const DTYPES: [(DType, u8); 12] = [
@@ -127,7 +127,7 @@ struct Export {
 unsafe extern "C" fn delete(managed: *mut Managed) {
     // SAFETY: it is the first field of a boxed `Export`, and DLPack calls a deleter once.
     let export = unsafe { Box::from_raw(managed.cast::<Export>()) };
-    // The memory is reused in the order of unjit's stream, which another one does not wait for.
+    // The memory is reused in the order of the stream that made it, which another one does not wait for.
     if export.is_on_another_stream {
         _ = unjit::tools::wait_for_all_streams(&export.tensor);
     }
@@ -148,11 +148,14 @@ unsafe extern "C" fn delete_if_unused(capsule: *mut ffi::PyObject) {
 pub struct CudaArray {
     tensor: Arc<Tensor<'static>>,
     ordinal: i32,
+    /// That of the call that made it.
+    stream: usize,
 }
 
 impl CudaArray {
     pub fn new(tensor: Tensor<'static>, ordinal: usize) -> CudaArray {
-        CudaArray { tensor: Arc::new(tensor), ordinal: ordinal as i32 }
+        let stream = cuda::current_stream().unwrap_or(DEFAULT_STREAM);
+        CudaArray { tensor: Arc::new(tensor), ordinal: ordinal as i32, stream }
     }
 }
 
@@ -186,7 +189,8 @@ impl CudaArray {
         (CUDA, self.ordinal)
     }
 
-    /// The elements are complete, so the consumer's stream has nothing to wait for.
+    /// The consumer's stream is made to wait for the work that writes the elements, unless it is -1. Such a
+    /// consumer must itself see to the order, and be done when it lets go.
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
     fn __dlpack__<'py>(
         &self,
@@ -199,10 +203,17 @@ impl CudaArray {
         if dl_device.is_some_and(|device| device != self.__dlpack_device__()) {
             return Err(PyBufferError::new_err("a CudaArray stays on its GPU; `numpy` copies it to the host"));
         }
-        let tensor = match copy {
-            Some(true) => Arc::new(self.tensor.to_device(&self.device()).map_err(failure)?),
-            _ => self.tensor.clone(),
+        let (tensor, own_stream) = match copy {
+            Some(true) => (Arc::new(self.tensor.to_device(&self.device()).map_err(failure)?), DEFAULT_STREAM),
+            _ => (self.tensor.clone(), self.stream),
         };
+        let consumer = stream.map_or(Ok(DEFAULT_STREAM), usize::try_from).map(|handle| handle.max(DEFAULT_STREAM));
+        if let Ok(other) = consumer
+            && other != own_stream
+        {
+            // SAFETY: DLPack has the consumer name a stream of its own on this device.
+            unsafe { tensor.order_before(other) }.map_err(failure)?;
+        }
         let (dtype, rank) = (tensor.dtype(), tensor.shape().len());
         let code = DTYPES.iter().find(|(own, _)| *own == dtype).map(|(_, code)| *code);
         let shape_and_strides: Vec<_> =
@@ -220,7 +231,7 @@ impl CudaArray {
             byte_offset: 0,
         };
         let managed = Managed { description, manager: std::ptr::null_mut(), deleter: delete };
-        let is_on_another_stream = stream.is_some_and(|stream| stream != DEFAULT_STREAM);
+        let is_on_another_stream = consumer.is_ok_and(|other| other != own_stream);
         let export = Box::into_raw(Box::new(Export { managed, shape_and_strides, tensor, is_on_another_stream }));
         // SAFETY: the capsule owns the export from here on, unless it cannot be made.
         unsafe {

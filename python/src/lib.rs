@@ -2,6 +2,7 @@
 
 mod arrays;
 mod converters;
+mod cuda;
 mod dlpack;
 mod load;
 mod signal;
@@ -31,7 +32,7 @@ fn command(arguments: Vec<std::ffi::OsString>, loader: std::path::PathBuf, libto
     unjit_cli::main(arguments, unjit::Options::new().folders(Some(loader), libtorch))
 }
 
-/// Names the folders of NVIDIA's packages, where NVRTC and cuBLAS may be.
+/// Names the folders of NVIDIA's packages, where NVRTC, cuBLASLt and cuDNN may be.
 #[pyfunction]
 fn suggest_folders(folders: Vec<std::path::PathBuf>) {
     unjit::tools::suggest_folders(folders);
@@ -45,6 +46,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<stream::Stream>()?;
     module.add_class::<dlpack::CudaArray>()?;
     module.add_function(wrap_pyfunction!(suggest_folders, module)?)?;
+    module.add_function(wrap_pyfunction!(cuda::current_stream, module)?)?;
+    module.add_function(wrap_pyfunction!(cuda::set_stream, module)?)?;
+    module.add_function(wrap_pyfunction!(cuda::empty_cache, module)?)?;
     module.add_function(wrap_pyfunction!(signal::spectrogram, module)?)?;
     module.add_function(wrap_pyfunction!(signal::to_decibels, module)?)?;
     module.add_class::<converters::Handle>()?;

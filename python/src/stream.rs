@@ -13,7 +13,7 @@ use unjit::{Call, Instance, tools};
 
 use crate::load::Program;
 use crate::values::{Reader, to_python};
-use crate::{Error, failure};
+use crate::{Error, cuda, failure};
 
 /// How long a call runs before it takes the GIL to see whether Ctrl-C was pressed.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
@@ -117,7 +117,8 @@ impl Stream {
         let stop = || signals.were_raised();
         let missed_writes = Mutex::new(Vec::new());
         let note_missed_write = |identity| lock(&missed_writes).push(identity);
-        let mut call = tools::on_missed_write(Call::new(method).stop_if(&stop), &note_missed_write);
+        let mut call =
+            tools::on_missed_write(cuda::on_current_stream(Call::new(method)).stop_if(&stop), &note_missed_write);
         if self.has_handed_out_copies.load(Relaxed) && self.has_handed_out_copies.swap(false, Relaxed) {
             py.import("unjit._copies")?.call_method0("check_all")?;
         }

@@ -146,7 +146,6 @@ pub fn to_python<'py>(py: Python<'py>, value: Value<'static>, as_torch: bool) ->
     };
     Ok(match value {
         Value::Tensor(tensor) if let Some(ordinal) = tensor.gpu() => {
-            let tensor = if as_torch { tensor.contiguous().map_err(failure)? } else { tensor };
             let array = Bound::new(py, CudaArray::new(tensor, ordinal))?.into_any();
             if as_torch { helpers(py)?.call_method1("to_torch_on_gpu", (array,))? } else { array }
         }

@@ -6,12 +6,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from . import cuda
 from ._converters import Builder, Symbol
 from ._load import from_pytorch, load
 from ._model import Model
 from ._native import CudaArray, Error, __version__
 
-__all__ = ["Builder", "CudaArray", "Error", "Model", "Symbol", "__version__", "from_pytorch", "load", "signal"]
+__all__ = ["Builder", "CudaArray", "Error", "Model", "Symbol", "__version__", "cuda", "from_pytorch", "load", "signal"]
 
 if TYPE_CHECKING:
     from . import signal

@@ -5,17 +5,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ._native import Error, suggest_folders
+from ._native import CudaArray, Error, current_stream, suggest_folders
 
-#: DLPack's numbers for a CUDA device's memory, and for the stream that unjit works on.
-CUDA, LEGACY_DEFAULT_STREAM = 2, 1
+#: DLPack's numbers for a CUDA device's memory, for a stream, and for a consumer that needs no ordering.
+CUDA, LEGACY_DEFAULT_STREAM, NO_STREAM = 2, 1, -1
 
 
 @cache
 def find_libraries() -> None:
-    """The wheels for CUDA 13 share a folder, and those for CUDA 12 have one each."""
+    """The wheels for CUDA 13 share a folder, but for cuDNN's. Those for CUDA 12 have one each."""
     roots = [Path(entry, "nvidia").absolute() for entry in sys.path if entry and isinstance(entry, str)]
-    suggest_folders([root / package / "lib" for root in roots for package in ("cu13", "cuda_nvrtc", "cublas")])
+    suggest_folders([root / package / "lib" for root in roots for package in ("cu13", "cuda_nvrtc", "cublas", "cudnn")])
 
 
 def device_name(device: Any) -> str:
@@ -30,9 +30,11 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def capsule_of(value: Any) -> Any:
-    """On a GPU, the producer makes unjit's stream wait for the work that writes the tensor."""
+    """On a GPU, the producer makes the call's stream wait for the work that writes the tensor."""
     find_libraries()
-    options = {"stream": LEGACY_DEFAULT_STREAM} if is_on_gpu(value) else {}
+    # All of unjit's own work runs in order, whatever the streams.
+    stream = NO_STREAM if isinstance(value, CudaArray) else current_stream() or LEGACY_DEFAULT_STREAM
+    options = {"stream": stream} if is_on_gpu(value) else {}
     try:
         try:
             return value.__dlpack__(**options, max_version=(1, 0))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._cuda import capsule_of, is_on_gpu
-from ._native import Error
+from ._native import Error, current_stream
 
 
 def take_apart(value: Any, takes_gpu: bool) -> tuple[str, Any]:
@@ -75,7 +75,13 @@ def to_torch(array: np.ndarray[Any, Any], is_bfloat16: bool) -> Any:
 
 
 def to_torch_on_gpu(array: Any) -> Any:
-    return sys.modules["torch"].from_dlpack(array)
+    """A copy in torch's own memory, since `record_stream` protects no other from being reused."""
+    torch = sys.modules["torch"]
+    with torch.cuda.device(array.device):
+        result = torch.from_dlpack(array).clone(memory_format=torch.contiguous_format)
+        if current_stream() is None:
+            torch.cuda.current_stream().synchronize()
+    return result
 
 
 def device(as_torch: bool) -> Any:

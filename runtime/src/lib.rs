@@ -41,12 +41,12 @@ mod plan;
 mod model;
 
 pub use backend::{Context, Limits};
-pub use cuda::kernel_sources;
+pub use cuda::{empty_cache, kernel_sources};
 pub use error::{Error, ErrorKind, Result};
 pub use ir::Method;
 pub use model::{Missing, Model, Options, RandomStream, Stage, State, restore, with_device, with_host};
 pub use plan::{Profile, StepProfile};
 pub use tensor::*;
-pub use unjit_driver::{Device, suggest_folders};
+pub use unjit_driver::{Device, Scope, Stream, suggest_folders};
 pub use unjit_kernels::Threads;
 pub use value::*;

@@ -39,7 +39,7 @@ PLAIN, VERSIONED, USED = b"dltensor", b"dltensor_versioned", b"used_dltensor"
 
 
 class Foreign:
-    """A view of device memory. Strides and the offset count elements."""
+    """A view of device memory. Strides and the offset count elements. `asked_for` is the last consumer's stream."""
 
     def __init__(self, address, dtype, shape, strides=None, offset=0, read_only=False, versioned=True):
         self.address, self.dtype, self.shape, self.versioned = address, np.dtype(dtype), shape, versioned
@@ -60,7 +60,7 @@ class Foreign:
         return 2, 0
 
     def __dlpack__(self, stream, **newer):
-        assert stream == 1
+        self.asked_for = stream
         if newer and not self.versioned:
             raise TypeError("this producer is older than DLPack 1")
         return new_capsule(ctypes.addressof(self.managed), VERSIONED if self.versioned else PLAIN, None)
@@ -79,7 +79,14 @@ def release(managed: Managed) -> None:
 
 
 class Counts(NamedTuple):
+    """`launches` are the kernels and library calls that were not in a graph."""
+
+    kernels: int
+    library_calls: int
     launches: int
+    graph_launches: int
+    graphs_made: int
+    nodes_changed: int
     uploads: int
     downloads: int
     allocations: int
@@ -88,9 +95,18 @@ class Counts(NamedTuple):
 
 def counted(work):
     """The result of `work`, and what the simulated driver did for it."""
-    before, after = (c_uint64 * 5)(), (c_uint64 * 5)()
+    before, after = ((c_uint64 * len(Counts._fields))() for _ in range(2))
     read = raw_cuda.library("UNJIT_CUDA_DRIVER").simulated_gpu_counts
     read(before)
     result = work()
     read(after)
     return result, Counts(*(new - old for old, new in zip(before, after, strict=True)))
+
+
+def kernels_of(work) -> list[tuple[str, int]]:
+    """The name and the blocks of each kernel that `work` queues."""
+    text = ctypes.c_char_p()
+    raw_cuda.call("simulated_gpu_kernels", ctypes.byref(text))
+    work()
+    raw_cuda.call("simulated_gpu_kernels", ctypes.byref(text))
+    return [(name, int(blocks)) for name, blocks in map(str.split, text.value.decode().splitlines())]

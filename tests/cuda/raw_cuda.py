@@ -56,10 +56,17 @@ def upload(array: np.ndarray) -> c_uint64:
     return address
 
 
-def download(address: c_uint64, shape, dtype) -> np.ndarray:
+def download(address: c_uint64, shape, dtype, stream=None) -> np.ndarray:
+    """It waits for that stream alone."""
     array = np.empty(shape, dtype)
-    call("cuMemcpyDtoH_v2", c_void_p(array.ctypes.data), address, c_size_t(array.nbytes))
+    call("cuMemcpyDtoHAsync_v2", c_void_p(array.ctypes.data), address, c_size_t(array.nbytes), stream)
     return array
+
+
+def used_memory() -> int:
+    free, total = c_size_t(), c_size_t()
+    call("cuMemGetInfo_v2", byref(free), byref(total))
+    return total.value - free.value
 
 
 @functools.cache
@@ -89,8 +96,18 @@ def kernel(parameters: str, body: str, before: str = "", attribute: str = "") ->
     return result_of("cuModuleGetFunction", result_of("cuModuleLoadData", compile_to_ptx(source)), b"test")
 
 
-def launch(function: c_uint64, *arguments, grid=(1, 1, 1), block=(64, 1, 1), shared=0) -> None:
+def new_stream(blocking: bool = False) -> c_uint64:
+    return result_of("cuStreamCreate", 0 if blocking else 1)
+
+
+def launch(function: c_uint64, *arguments, **sizes) -> None:
+    """Runs a kernel, and waits for it."""
+    queue(None, function, *arguments, **sizes)
+    call("cuStreamSynchronize", None)
+
+
+def queue(stream, function: c_uint64, *arguments, grid=(1, 1, 1), block=(64, 1, 1), shared=0) -> None:
     packed = b"".join(map(bytes, arguments))
     buffer, size = ctypes.create_string_buffer(packed), c_size_t(len(packed))
     extra = (c_void_p * 5)(1, ctypes.addressof(buffer), 2, ctypes.addressof(size), None)
-    call("cuLaunchKernel", function, *grid, *block, shared, None, None, extra)
+    call("cuLaunchKernel", function, *grid, *block, shared, stream, None, extra)

@@ -5,7 +5,6 @@ import os
 import pickle
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -15,29 +14,6 @@ from models import accumulator
 from raw_cuda import needs_simulated_gpu
 
 import unjit
-
-DOUBLE = "def forward(x: Tensor):\n    return x * 2"
-
-
-@pytest.fixture
-def python(tmp_path):
-    """Runs code that has `load`, and returns what it printed or the error that it met. None unsets a variable."""
-
-    def run(code: str, model: str = DOUBLE, **changes: str | None) -> str:
-        unjit.from_pytorch(saved(model)).save(tmp_path / "m.unjit")
-        start = "import functools, numpy as np, unjit\nload = functools.partial(unjit.load, 'm.unjit')\n"
-        program = (
-            f"{start}try:\n{textwrap.indent(textwrap.dedent(code), ' ')}\nexcept unjit.Error as error: print(error)"
-        )
-        changes["PYTHONPATH"] = os.pathsep.join([str(Path(unjit.__file__).parents[1]), str(Path(__file__).parent)])
-        environment = {name: value for name, value in (os.environ | changes).items() if value is not None}
-        done = subprocess.run(
-            [sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path, env=environment
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
-
-    return run
 
 
 def test_a_wrong_driver_is_named(python):
@@ -150,32 +126,24 @@ def test_a_model_moves_with_its_state():
 
 
 @needs_simulated_gpu
-def test_cublas_is_given_the_right_layouts(python, tmp_path):
-    library = tmp_path / "blas.so"
-    build = [
-        "cc",
-        "-O2",
-        "-shared",
-        "-fPIC",
-        "-Wl,-soname,libcublas.so",
-        Path(__file__).with_name("blas.c"),
-        "-o",
-        library,
-    ]
-    subprocess.run([*build, os.environ["UNJIT_CUDA_DRIVER"]], check=True)
-    model = "def forward(a: Tensor, b: Tensor, bias: Tensor):\n    return a @ b, F.linear(a[0], b.t(), bias)"
+def test_a_library_on_the_path_does_not_replace_the_chosen_one(python, tmp_path):
+    for name in ("libnvrtc.so", "libnvrtc.so.13", "libcuda.so", "libcuda.so.1"):
+        subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", tmp_path / name], check=True)
+    assert python("print(load('cuda')(np.ones(2)))", LD_LIBRARY_PATH=str(tmp_path)) == "[2. 2.]"
+
+
+@needs_simulated_gpu
+def test_memory_goes_back_when_asked_for_and_with_its_model(python):
     code = """
-        import ctypes, os
-        draw, model = np.random.default_rng(0).standard_normal, load('cuda')
-        lefts = draw((2, 100, 140))[..., :130], draw((2, 130, 100)).swapaxes(1, 2)
-        for a, b in zip(lefts, (draw((90, 130)).T, draw((130, 90)))):
-            a, b, bias = a.astype('f', order='K'), b.astype('f', order='K'), draw(90).astype('f')
-            for result, expected in zip(model(a, b, bias), (a @ b, a[0] @ b + bias)):
-                np.testing.assert_allclose(result, expected, atol=1e-4)
-        print(ctypes.c_int.in_dll(ctypes.CDLL(os.environ['UNJIT_CUBLAS']), 'products').value)
+        from raw_cuda import used_memory
+        model = load('cuda')
+        for release in (unjit.cuda.empty_cache, lambda: globals().pop('model')):
+            model(np.ones(1000))
+            print(used_memory() >= 16000)
+            release()
+            print(used_memory())
     """
-    assert python(code, model, UNJIT_CUBLAS=str(library), UNJIT_CUDA_BLAS="on") == "4"
-    assert python(code, model, UNJIT_CUBLAS=str(library)) == "0"
+    assert python(code, UNJIT_CUDA_POOL="on").split() == ["True", "0", "True", "0"]
 
 
 def test_inspect_names_what_the_host_runs_with_no_gpu(tmp_path):

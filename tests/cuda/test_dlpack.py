@@ -27,7 +27,7 @@ def on_gpu(body: str, parameters: str = "x: Tensor") -> unjit.Model:
 def test_arguments_and_results_stay_on_the_gpu(dtype, versioned):
     model, x = on_gpu("return x * x"), Foreign.of(GRID.astype(dtype), versioned=versioned)
     result, counts = counted(lambda: model(model(x)))
-    assert (counts.launches, counts.uploads, counts.downloads) == (2, 0, 0)
+    assert (counts.kernels, counts.uploads, counts.downloads, counts.waits, x.asked_for) == (2, 0, 0, 2, 1)
     assert (result.shape, result.dtype, result.device) == ((3, 4), dtype, "cuda:0")
     squares = GRID.astype(dtype) * GRID.astype(dtype)
     np.testing.assert_array_equal(result.numpy(), squares * squares)
@@ -84,7 +84,7 @@ def test_what_a_model_keeps_of_an_argument_is_a_copy():
 
 
 def test_a_consumer_owns_a_result_until_it_releases_it():
-    managed = take(on_gpu("return x + 1")(Foreign.of(GRID)), stream=7, max_version=(1, 0))
+    managed = take(on_gpu("return x + 1")(Foreign.of(GRID)), stream=raw_cuda.new_stream().value, max_version=(1, 0))
     tensor = managed.tensor
     assert (tensor.device[:], tensor.code, tensor.bits, tensor.shape[:2], tensor.strides[:2]) == (
         [2, 0],
@@ -101,7 +101,7 @@ def test_signal_functions_run_where_their_input_is():
     clip = np.random.default_rng(0).standard_normal(1500, dtype=np.float32)
     expected, on_device = unjit.signal.spectrogram(clip), unjit.signal.spectrogram(Foreign.of(clip))
     moved, counts = counted(lambda: unjit.signal.spectrogram(clip, device="cuda"))
-    assert counts.launches > 0 and isinstance(moved, np.ndarray)
+    assert counts.kernels > 0 and isinstance(moved, np.ndarray)
     for result in (on_device.numpy(), moved):
         np.testing.assert_allclose(result, expected, atol=1e-5 * expected.max())
     decibels = unjit.signal.to_decibels(on_device).numpy()

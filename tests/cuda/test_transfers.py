@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from foreign import counted
+from foreign import Counts, counted, kernels_of
 from harness import assert_same, saved
 from raw_cuda import needs_simulated_gpu
 from torch import nn
@@ -32,24 +32,24 @@ def test_a_steady_call_moves_only_its_argument_and_its_result():
     model(torch.randn(2, 3, 6))
     x = torch.randn(1, 3, 9)
     result, counts = counted(lambda: model(x))
-    assert (counts.uploads, counts.downloads, counts.waits) == (1, 1, 0)
+    assert (counts.uploads, counts.downloads, counts.waits) == (1, 1, 1)
     assert_same(result, module(x).detach(), 1e-5)
 
 
-def test_a_batch_norm_and_its_activation_are_one_kernel():
+def test_a_convolution_takes_in_its_batch_norm_and_its_activation():
     module = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU()).eval()
     module[1].running_mean.normal_()
     model, x = unjit.load(saved(module), "cuda"), torch.randn(1, 3, 6, 6)
-    result, counts = counted(lambda: model(x))
-    assert counts.launches == 2
-    assert_same(result, module(x).detach(), 1e-5)
+    # The second gives the result PyTorch's strides.
+    assert [name for name, _ in kernels_of(lambda: model(x))] == ["tiled_convolution", "move"]
+    assert_same(model(x), module(x).detach(), 1e-5)
     with pytest.raises(unjit.Error, match="batch norm's 8 channels"):
         model.call("1.forward", x[:, :1])
 
 
 def test_sizes_as_tensors_stay_on_the_host():
     source = "def forward(x: Tensor):\n    return int(torch.tensor(x.size(0)) * 3 // 2 + 1)"
-    assert counted(lambda: unjit.load(saved(source), "cuda")(np.zeros(6))) == (10, (0, 0, 0, 0, 0))
+    assert counted(lambda: unjit.load(saved(source), "cuda")(np.zeros(6))) == (10, (0,) * len(Counts._fields))
 
 
 def test_host_arguments_that_share_memory_see_each_others_writes():

@@ -23,7 +23,7 @@ def test_a_decibel_mel_spectrogram_is_one_kernel():
     model = on_cuda(nn.Sequential(T.MelSpectrogram(n_fft=128, n_mels=12), T.AmplitudeToDB()))
     model(np.ones((1, 500), np.float32))
     _, counts = counted(lambda: model(np.ones((3, 700), np.float32)))
-    assert (counts.launches, counts.uploads, counts.downloads) == (1, 1, 1)
+    assert (counts.kernels, counts.uploads, counts.downloads) == (1, 1, 1)
 
 
 @needs_simulated_gpu

@@ -2,29 +2,39 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char};
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::OnceLock;
 
-use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
-
 use crate::cache::Cache;
-use crate::library::{Wanted, keep_open};
+use crate::library::{Handle, Wanted, keep_open};
 use crate::{Error, Result};
 
-const FUNCTIONS: &[&str] = &[
-    "nvrtcCompileProgram",
-    "nvrtcCreateProgram",
-    "nvrtcDestroyProgram",
-    "nvrtcGetCUBIN",
-    "nvrtcGetCUBINSize",
-    "nvrtcGetNumSupportedArchs",
-    "nvrtcGetPTX",
-    "nvrtcGetPTXSize",
-    "nvrtcGetProgramLog",
-    "nvrtcGetProgramLogSize",
-    "nvrtcGetSupportedArchs",
-    "nvrtcVersion",
-];
+type Strings = *const *const c_char;
+
+functions! {
+    struct Nvrtc {
+        fn nvrtcCompileProgram(program: Handle, count: i32, options: Strings);
+        fn nvrtcCreateProgram(
+            program: &mut Handle, source: *const c_char, name: *const c_char, count: i32, headers: Strings, names: Strings,
+        );
+        fn nvrtcDestroyProgram(program: &mut Handle);
+        fn nvrtcGetCUBIN(program: Handle, image: *mut u8);
+        fn nvrtcGetCUBINSize(program: Handle, len: &mut usize);
+        fn nvrtcGetNumSupportedArchs(count: &mut i32);
+        fn nvrtcGetPTX(program: Handle, text: *mut u8);
+        fn nvrtcGetPTXSize(program: Handle, len: &mut usize);
+        fn nvrtcGetProgramLog(program: Handle, text: *mut u8);
+        fn nvrtcGetProgramLogSize(program: Handle, len: &mut usize);
+        fn nvrtcGetSupportedArchs(capabilities: *mut i32);
+        fn nvrtcVersion(major: &mut i32, minor: &mut i32);
+    }
+}
+
+impl Nvrtc {
+    fn failure(&self, function: &'static str, status: i32) -> Error {
+        Error::Failed { function, status: format!("status {status}") }
+    }
+}
 
 /// Products and sums round apart, as PyTorch's separate operators do; a kernel that wants them fused calls `fma`.
 const OPTIONS: [&str; 4] = ["--std=c++17", "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v"];
@@ -46,47 +56,30 @@ pub struct Compiled {
     pub log: String,
 }
 
-fn check(function: &'static str, status: nvrtcResult) -> Result<()> {
-    if status == nvrtcResult::NVRTC_SUCCESS {
-        return Ok(());
+/// Opens NVRTC, if possible one for CUDA `major`, and returns it with its major and minor version.
+fn open(major: i32) -> Result<&'static (Nvrtc, (i32, i32))> {
+    static OPEN: OnceLock<(Nvrtc, (i32, i32))> = OnceLock::new();
+    if let Some(open) = OPEN.get() {
+        return Ok(open);
     }
-    Err(Error::Failed { function, status: format!("status {}", status as u32) })
-}
-
-/// Opens NVRTC, if possible one for CUDA `major`, and returns its major and minor version.
-fn open(major: i32) -> Result<(i32, i32)> {
-    static VERSION: OnceLock<(i32, i32)> = OnceLock::new();
-    if let Some(version) = VERSION.get() {
-        return Ok(*version);
-    }
-    let nvrtc = Wanted {
-        title: "NVRTC",
-        stem: "nvrtc",
-        variable: "UNJIT_NVRTC",
-        functions: FUNCTIONS,
-        is_present: sys::is_culib_present,
-        handle: sys::culib,
-        absence: Error::NoCompiler,
-    };
-    let path = nvrtc.open(major)?;
-    let mut version = (0, 0);
-    // SAFETY: the function exists, and writes only to these variables.
-    check("nvrtcVersion", unsafe { sys::nvrtcVersion(&mut version.0, &mut version.1) })?;
+    let wanted = Wanted { title: "NVRTC", stem: "nvrtc", versions: &[major, 13, 12], variable: "UNJIT_NVRTC" };
+    let library = wanted.open()?.ok_or(Error::NoCompiler)?;
+    let (nvrtc, mut version) = (Nvrtc::of(&library)?, (0, 0));
+    // SAFETY: it writes only to these variables.
+    unsafe { call!(nvrtc, nvrtcVersion(&mut version.0, &mut version.1)) }?;
     // NVRTC opens this by name when it compiles, and release 13.0 does not look in its own folder.
-    if let Some(path) = path {
-        _ = keep_open(&path.with_file_name(format!("libnvrtc-builtins.so.{}.{}", version.0, version.1)));
-    }
-    Ok(*VERSION.get_or_init(|| version))
+    _ = keep_open(&library.path.with_file_name(format!("libnvrtc-builtins.so.{}.{}", version.0, version.1)));
+    Ok(OPEN.get_or_init(|| (nvrtc, version)))
 }
 
 /// `driver` is a version as the driver gives it: 12040 for CUDA 12.4.
 pub(crate) fn target_for(driver: i32, capability: i32) -> Result<Target> {
-    let (compiler, mut count) = (open(driver / 1000)?.0, 0);
+    let (&(ref nvrtc, (compiler, _)), mut count) = (open(driver / 1000)?, 0);
     // SAFETY: NVRTC is open, and `known` has room for as many numbers as it said.
     let known = unsafe {
-        check("nvrtcGetNumSupportedArchs", sys::nvrtcGetNumSupportedArchs(&mut count))?;
+        call!(nvrtc, nvrtcGetNumSupportedArchs(&mut count))?;
         let mut known = vec![0; count.max(0) as usize];
-        check("nvrtcGetSupportedArchs", sys::nvrtcGetSupportedArchs(known.as_mut_ptr()))?;
+        call!(nvrtc, nvrtcGetSupportedArchs(known.as_mut_ptr()))?;
         known
     };
     choose_target(driver, capability, compiler, &known)
@@ -101,21 +94,26 @@ fn choose_target(driver: i32, capability: i32, compiler: i32, known: &[i32]) -> 
     }
 }
 
-struct Program(nvrtcProgram);
+struct Program {
+    nvrtc: &'static Nvrtc,
+    handle: Handle,
+}
 
 impl Program {
     /// One of the program's outputs, given NVRTC's two functions for it.
     fn read(
         &self,
-        size: unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult,
-        get: unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult,
+        size: unsafe extern "C" fn(Handle, &mut usize) -> i32,
+        get: unsafe extern "C" fn(Handle, *mut u8) -> i32,
     ) -> Result<Vec<u8>> {
+        let check =
+            |status| if status == 0 { Ok(()) } else { Err(self.nvrtc.failure("reading NVRTC's output", status)) };
         let mut len = 0;
         // SAFETY: the program is alive, and `bytes` has room for as many as NVRTC said.
         unsafe {
-            check("reading NVRTC's output", size(self.0, &mut len))?;
+            check(size(self.handle, &mut len))?;
             let mut bytes = vec![0u8; len];
-            check("reading NVRTC's output", get(self.0, bytes.as_mut_ptr().cast())).map(|()| bytes)
+            check(get(self.handle, bytes.as_mut_ptr())).map(|()| bytes)
         }
     }
 }
@@ -123,14 +121,15 @@ impl Program {
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: the program is alive, and is not used again.
-        unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        unsafe { (self.nvrtc.nvrtcDestroyProgram)(&mut self.handle) };
     }
 }
 
 /// Compiles with no cache.
 pub fn compile(source: &str, target: Target) -> Result<Compiled> {
+    let (nvrtc, version) = open(13)?;
     // It leaves out the parts of NVRTC's own header that no kernel uses, which saves a quarter of the time.
-    let minimal = (open(13)? >= (12, 4)).then_some("--minimal");
+    let minimal = (*version >= (12, 4)).then_some("--minimal");
     let architecture = match target {
         Target::Cubin(capability) => format!("--gpu-architecture=sm_{capability}"),
         Target::Ptx => format!("--gpu-architecture=compute_{OLDEST_CAPABILITY}"),
@@ -141,17 +140,16 @@ pub fn compile(source: &str, target: Target) -> Result<Compiled> {
     let (source, options): (_, Vec<_>) = (terminated(source)?, options.iter().map(|option| option.as_ptr()).collect());
     // SAFETY: NVRTC is open, and the strings end in zeros and outlive the calls.
     let (program, status) = unsafe {
-        let mut handle = null_mut();
-        let status = sys::nvrtcCreateProgram(&mut handle, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null());
-        check("nvrtcCreateProgram", status)?;
-        (Program(handle), sys::nvrtcCompileProgram(handle, options.len() as i32, options.as_ptr()))
+        let mut handle = 0;
+        call!(nvrtc, nvrtcCreateProgram(&mut handle, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()))?;
+        (Program { nvrtc, handle }, (nvrtc.nvrtcCompileProgram)(handle, options.len() as i32, options.as_ptr()))
     };
-    let log = program.read(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?;
+    let log = program.read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)?;
     let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned();
     let image = match target {
-        _ if status != nvrtcResult::NVRTC_SUCCESS => return Err(Error::Compilation(log)),
-        Target::Cubin(_) => program.read(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?,
-        Target::Ptx => program.read(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX)?,
+        _ if status != 0 => return Err(Error::Compilation(log)),
+        Target::Cubin(_) => program.read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)?,
+        Target::Ptx => program.read(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)?,
     };
     Ok(Compiled { image, log })
 }
@@ -159,7 +157,7 @@ pub fn compile(source: &str, target: Target) -> Result<Compiled> {
 pub(crate) fn compile_cached(source: &str, target: Target) -> Result<Vec<u8>> {
     let make = || Ok(compile(source, target)?.image);
     match Cache::of_user() {
-        Some(cache) => cache.get(&format!("{:?} {target:?} {OPTIONS:?}\n{source}", open(13)?), make),
+        Some(cache) => cache.get(&format!("{:?} {target:?} {OPTIONS:?}\n{source}", open(13)?.1), make),
         None => make(),
     }
 }

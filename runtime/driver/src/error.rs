@@ -32,6 +32,15 @@ pub enum Error {
     NotStarted,
     #[error("the GPU has no room for {0} more bytes; use smaller inputs, or free what else is on it")]
     OutOfMemory(usize),
+    #[error("the stream is being captured; call the model outside the capture, since it makes CUDA graphs of its own")]
+    Capturing,
+    #[error("the per-thread default stream is not supported; pass a stream that has a handle of its own")]
+    PerThreadStream,
+    #[error(
+        "a kernel failed an assertion, as on an index out of range in a call with a stream (CUDA_ERROR_ASSERT); \
+         start the process again, and make that call with no stream to see the error"
+    )]
+    FailedAssertion,
     #[error("NVRTC refused a kernel, which is a bug in unjit; use the device `cpu`, and report this:\n{0}")]
     Compilation(String),
     #[error("{function} failed with {status}")]

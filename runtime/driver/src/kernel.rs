@@ -1,42 +1,34 @@
 //! Loads kernels and launches them.
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, c_void};
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ffi::CString;
 
 use bytemuck::Pod;
-use cudarc::driver::sys::{CUfunction, CUmodule};
 
+use crate::command::{Command, KernelLaunch};
 use crate::compiler::compile_cached;
-use crate::device::call;
+use crate::library::Handle;
 use crate::{Device, Error, Result};
 
 /// The kernels of one source. They stay loaded as long as the process lives.
 #[derive(Clone, Copy)]
 pub struct Module {
     device: &'static Device,
-    handle: CUmodule,
+    handle: Handle,
 }
 
 #[derive(Clone, Copy)]
 pub struct Kernel {
     device: &'static Device,
-    handle: CUfunction,
+    handle: Handle,
 }
-
-// SAFETY: the driver lets any thread use a module, and none is ever unloaded.
-unsafe impl Send for Module {}
-// SAFETY: as above.
-unsafe impl Send for Kernel {}
-// SAFETY: as above.
-unsafe impl Sync for Kernel {}
 
 impl Device {
     /// Compiles CUDA C, unless the cache on disk has it, and loads it.
     pub fn load(&'static self, source: &str) -> Result<Module> {
-        let (image, mut handle) = (compile_cached(source, self.target)?, null_mut());
+        let (image, mut handle) = (compile_cached(source, self.target)?, 0);
         // SAFETY: NVRTC made the image, which tells its own length.
-        self.within(|| unsafe { call!(cuModuleLoadData(&mut handle, image.as_ptr().cast())) })?;
+        self.within(|| unsafe { call!(self.api, cuModuleLoadData(&mut handle, image.as_ptr())) })?;
         Ok(Module { device: self, handle })
     }
 }
@@ -44,15 +36,17 @@ impl Device {
 impl Module {
     pub fn kernel(self, name: &str) -> Result<Kernel> {
         let name = CString::new(name).map_err(|error| Error::Compilation(error.to_string()))?;
-        let mut handle = null_mut();
+        let mut handle = 0;
         // SAFETY: the module is loaded, and the name ends in a zero.
-        self.device.within(|| unsafe { call!(cuModuleGetFunction(&mut handle, self.handle, name.as_ptr())) })?;
+        self.device.within(|| unsafe {
+            call!(self.device.api, cuModuleGetFunction(&mut handle, self.handle, name.as_ptr()))
+        })?;
         Ok(Kernel { device: self.device, handle })
     }
 }
 
 /// Blocks of threads, both in one dimension.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Grid {
     pub blocks: u32,
     pub threads: u32,
@@ -80,14 +74,8 @@ impl Kernel {
     ///
     /// # Safety
     /// The arguments must fit the kernel's parameters, and it must touch only memory that it may when it runs.
-    pub unsafe fn launch(self, Grid { blocks, threads }: Grid, arguments: &Arguments) -> Result<()> {
-        let [end, buffer, buffer_size] = [0, 1, 2].map(without_provenance_mut::<c_void>);
-        let mut size = arguments.0.len();
-        let mut extra = [buffer, arguments.0.as_ptr().cast_mut().cast(), buffer_size, (&raw mut size).cast(), end];
-        let (stream, places, extra) = (null_mut(), null_mut(), extra.as_mut_ptr());
-        // SAFETY: the caller vouches for the arguments, which the driver has copied when it returns.
-        let launch =
-            || unsafe { call!(cuLaunchKernel(self.handle, blocks, 1, 1, threads, 1, 1, 0, stream, places, extra)) };
-        self.device.within(launch)
+    pub unsafe fn launch(self, grid: Grid, Arguments(arguments): Arguments) -> Result<()> {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { self.device.queue(Command::Kernel(KernelLaunch { function: self.handle, grid, arguments })) }
     }
 }

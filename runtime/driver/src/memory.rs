@@ -1,16 +1,14 @@
 //! A device's memory.
 #![allow(unsafe_code)]
 
-use std::ptr::null_mut;
-
-use cudarc::driver::sys::{self, CUresult};
-
-use crate::device::{call, check};
-use crate::pool::block_size;
+use crate::api::OUT_OF_MEMORY;
+use crate::pool::{Block, block_size};
 use crate::{Device, Error, Result};
 
 /// The driver takes a copy of this many pageable bytes at once, with no wait for the stream.
 const LARGEST_QUEUED_UPLOAD: usize = 64 << 10;
+/// A scope that has taken this many bytes for uploads submits its launches, so that their blocks come free.
+const MOST_UPLOADED_AHEAD: usize = 64 << 20;
 
 /// Bytes on a device.
 pub struct Memory {
@@ -18,6 +16,8 @@ pub struct Memory {
     address: u64,
     len: usize,
     owner: Owner,
+    /// Whether no launch that is held back can use these bytes, so that the first upload may go ahead of them all.
+    is_untouched: bool,
 }
 
 /// Who gets the memory back.
@@ -25,56 +25,87 @@ pub struct Memory {
 enum Owner {
     Lender,
     Driver,
-    Pool { block_size: usize },
+    Pool(Block),
 }
 
 impl Device {
     /// The bytes hold whatever their last user left. They start at a multiple of 256.
     pub fn allocate(&'static self, len: usize) -> Result<Memory> {
-        let Some(pool) = &self.pool else { return self.allocate_lasting(len) };
-        let (size, mut locked) = (block_size(len).ok_or(Error::OutOfMemory(len))?, pool.lock());
-        let (block_size, address) = match locked.take(size) {
-            Some(block) => block,
-            None => {
-                drop(locked);
-                let address = self.within(|| self.new_block(size))?;
-                pool.lock().note_use(size);
-                (size, address)
-            }
-        };
-        Ok(Memory { device: self, address, len, owner: Owner::Pool { block_size } })
+        let (size, stream) = (block_size(len).ok_or(Error::OutOfMemory(len))?, self.stream());
+        match self.with_pending(|pending| pending.leftovers.blocks.take(stream, size)).flatten() {
+            Some(block) => Ok(self.memory_of(block, len)),
+            None => self.allocate_from_pool(len),
+        }
     }
 
-    /// As [`allocate`](Self::allocate), for what is seldom freed. It goes back to the driver, where others can use it.
+    /// As [`allocate`](Self::allocate), for what is [uploaded](Memory::upload) before any other use.
+    pub fn allocate_for_upload(&'static self, len: usize) -> Result<Memory> {
+        if self.with_pending(|pending| pending.leftovers.uploaded > MOST_UPLOADED_AHEAD) == Some(true) {
+            self.flush()?;
+        }
+        self.with_pending(|pending| pending.leftovers.uploaded += len);
+        let mut memory = self.allocate_from_pool(len)?;
+        memory.is_untouched = true;
+        Ok(memory)
+    }
+
+    /// As [`allocate_for_upload`](Self::allocate_for_upload), for what is seldom freed. It goes back to the driver.
     pub fn allocate_lasting(&'static self, len: usize) -> Result<Memory> {
-        let address = self.within(|| self.new_block(len.max(1)))?;
-        Ok(Memory { device: self, address, len, owner: Owner::Driver })
+        let address = self.new_block(len.max(1))?;
+        Ok(Memory { device: self, address, len, owner: Owner::Driver, is_untouched: true })
     }
 
-    fn empty_pool(&self) -> Result<()> {
-        let blocks = self.pool.as_ref().map(|pool| pool.lock().drain()).unwrap_or_default();
-        // SAFETY: nothing holds the blocks, and the driver frees one only after the work that was queued.
-        blocks.into_iter().try_for_each(|block| unsafe { call!(cuMemFree_v2(block)) })
+    fn allocate_from_pool(&'static self, len: usize) -> Result<Memory> {
+        let Some(pool) = &self.pool else {
+            let address = self.new_block(len.max(1))?;
+            return Ok(Memory { device: self, address, len, owner: Owner::Driver, is_untouched: false });
+        };
+        let (size, stream) = (block_size(len).ok_or(Error::OutOfMemory(len))?, self.stream());
+        if let Some(block) = pool.lock().take(stream, size) {
+            return Ok(self.memory_of(block, len));
+        }
+        let address = self.new_block(size)?;
+        pool.lock().note_use(size);
+        Ok(self.memory_of(Block { stream, size, address }, len))
+    }
+
+    fn memory_of(&'static self, block: Block, len: usize) -> Memory {
+        Memory { device: self, address: block.address, len, owner: Owner::Pool(block), is_untouched: false }
+    }
+
+    /// Gives the driver back the blocks that no tensor uses, and the graphs.
+    pub fn empty_cache(&self) -> Result<()> {
+        self.flush()?;
+        self.within(|| {
+            self.order.lock().graphs.clear();
+            Ok(())
+        })?;
+        self.free(self.pool.as_ref().map(|pool| pool.lock().drain()).unwrap_or_default())
+    }
+
+    /// The last use of each address must have been submitted.
+    pub(crate) fn free(&self, addresses: Vec<u64>) -> Result<()> {
+        // SAFETY: nothing holds the blocks, and the driver frees one only after the work that was submitted.
+        let free = |address| self.within(|| unsafe { call!(self.api, cuMemFree_v2(address)) });
+        addresses.into_iter().try_for_each(free)
     }
 
     fn new_block(&self, size: usize) -> Result<u64> {
         if self.pool.as_ref().is_some_and(|pool| pool.lock().is_bloated()) {
-            self.empty_pool()?;
+            self.empty_cache()?;
         }
-        let mut address = 0;
-        // SAFETY: the driver writes only to `address`.
-        let status = unsafe {
-            match sys::cuMemAlloc_v2(&mut address, size) {
-                CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                    self.empty_pool()?;
-                    sys::cuMemAlloc_v2(&mut address, size)
-                }
-                status => status,
+        let allocate = || {
+            let mut address = 0;
+            // SAFETY: the driver writes only to `address`.
+            match unsafe { (self.api.cuMemAlloc_v2)(&mut address, size) } {
+                0 => Ok(address),
+                OUT_OF_MEMORY => Err(Error::OutOfMemory(size)),
+                status => Err(self.api.failure("cuMemAlloc_v2", status)),
             }
         };
-        match status {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::OutOfMemory(size)),
-            status => check("cuMemAlloc_v2", status).map(|()| address),
+        match self.within(allocate) {
+            Err(Error::OutOfMemory(_)) => self.empty_cache().and_then(|()| self.within(allocate)),
+            outcome => outcome,
         }
     }
 }
@@ -83,11 +114,11 @@ impl Memory {
     /// # Safety
     /// The range must be memory of this device until the result is dropped and the work queued on it is done.
     pub unsafe fn borrowed(device: &'static Device, address: u64, len: usize) -> Memory {
-        Memory { device, address, len, owner: Owner::Lender }
+        Memory { device, address, len, owner: Owner::Lender, is_untouched: false }
     }
 
     pub fn empty(device: &'static Device) -> Memory {
-        Memory { device, address: 0, len: 0, owner: Owner::Lender }
+        Memory { device, address: 0, len: 0, owner: Owner::Lender, is_untouched: false }
     }
 
     pub fn device(&self) -> &'static Device {
@@ -102,52 +133,64 @@ impl Memory {
         self.owner == Owner::Lender
     }
 
-    /// Runs a copy of as many of `len` bytes as this memory has, unless that is none.
-    fn transfer(&self, len: usize, copy: impl FnOnce(usize) -> Result<()>) -> Result<()> {
-        match len.min(self.len) {
-            0 => Ok(()),
-            len => self.device.within(|| copy(len)),
+    /// Copies as many of the bytes as this memory has.
+    pub fn upload(&mut self, bytes: &[u8]) -> Result<()> {
+        let (device, bytes) = (self.device, &bytes[..bytes.len().min(self.len)]);
+        if bytes.is_empty() {
+            return Ok(());
         }
-    }
-
-    pub fn upload(&self, bytes: &[u8]) -> Result<()> {
-        self.transfer(bytes.len(), |len| {
-            if len > LARGEST_QUEUED_UPLOAD {
-                // SAFETY: both sides hold `len` bytes, and the host's have been read when it returns.
-                return unsafe { call!(cuMemcpyHtoD_v2(self.address, bytes.as_ptr().cast(), len)) };
-            }
-            // A caller's bytes may be pinned, and those the driver would read later.
+        if !std::mem::take(&mut self.is_untouched) {
+            device.flush()?;
+        }
+        // SAFETY: both sides hold the bytes. Pageable ones have been staged when it returns, and others are waited for.
+        let copy = |bytes: &[u8], stream| unsafe {
+            call!(device.api, cuMemcpyHtoDAsync_v2(self.address, bytes.as_ptr(), bytes.len(), stream))
+        };
+        // A caller's bytes may be pinned, and those the driver would read later.
+        if bytes.len() <= LARGEST_QUEUED_UPLOAD {
             let pageable = bytes.to_vec();
-            // SAFETY: both sides hold `len` bytes, and pageable ones have been staged when it returns.
-            unsafe { call!(cuMemcpyHtoDAsync_v2(self.address, pageable.as_ptr().cast(), len, null_mut())) }
-        })
+            return device.submit(|stream| copy(&pageable, stream));
+        }
+        device.submit(|stream| copy(bytes, stream))?;
+        // SAFETY: the stream is alive.
+        device.within(|| unsafe { call!(device.api, cuStreamSynchronize(device.stream())) })
     }
 
     /// Waits for the work that was queued.
     pub fn download(&self, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: both sides hold `len` bytes, and the host's have been written when it returns.
-        self.transfer(bytes.len(), |len| unsafe {
-            call!(cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), self.address, len))
-        })
+        match bytes.len().min(self.len) {
+            0 => Ok(()),
+            // SAFETY: both sides hold `len` bytes, and the host's have been written when the wait ends.
+            len => self.device.wait_after(|stream| unsafe {
+                call!(self.device.api, cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), self.address, len, stream))
+            }),
+        }
     }
 
     pub fn duplicate(&self) -> Result<Memory> {
-        let copy = self.device.allocate(self.len)?;
-        // SAFETY: both sides hold `len` bytes.
-        self.transfer(self.len, |len| unsafe {
-            call!(cuMemcpyDtoDAsync_v2(copy.address, self.address, len, null_mut()))
-        })?;
+        let (device, copy) = (self.device, self.device.allocate(self.len)?);
+        if self.len > 0 {
+            device.flush()?;
+            // SAFETY: both sides hold `len` bytes.
+            device.submit(|stream| unsafe {
+                call!(device.api, cuMemcpyDtoDAsync_v2(copy.address, self.address, self.len, stream))
+            })?;
+        }
         Ok(copy)
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        match (self.owner, &self.device.pool) {
+        let device = self.device;
+        match (self.owner, &device.pool) {
             (Owner::Lender, _) => {}
-            (Owner::Pool { block_size }, Some(pool)) => pool.lock().give_back(block_size, self.address),
-            // SAFETY: the block is ours, and the driver frees it only after the work that was queued.
-            _ => _ = self.device.within(|| unsafe { call!(cuMemFree_v2(self.address)) }),
+            (Owner::Pool(block), Some(pool)) => device
+                .with_pending(|pending| pending.leftovers.blocks.insert(block))
+                .unwrap_or_else(|| pool.lock().give_back([block])),
+            _ => device
+                .with_pending(|pending| pending.leftovers.unpooled.push(self.address))
+                .unwrap_or_else(|| _ = device.free(vec![self.address])),
         }
     }
 }

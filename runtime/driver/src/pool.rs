@@ -1,6 +1,8 @@
 //! Keeps the blocks that tensors have left, since the driver waits for the GPU whenever it frees one.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+
+use crate::Stream;
 
 const SMALLEST_BLOCK: usize = 512;
 /// Sizes that keep changing leave blocks that nothing fits. The pool starts afresh once it holds this many times the
@@ -8,10 +10,44 @@ const SMALLEST_BLOCK: usize = 512;
 const MOST_EXCESS: usize = 3;
 const TRIFLE: usize = 256 << 20;
 
+/// A block stays with the stream that it was first used on, since a caller's later work there may still read a result
+/// that has been dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Block {
+    pub stream: Stream,
+    pub size: usize,
+    pub address: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct FreeBlocks(BTreeSet<Block>);
+
+impl FreeBlocks {
+    pub fn insert(&mut self, block: Block) {
+        self.0.insert(block);
+    }
+
+    /// The smallest that is at most twice as large as needed. Among equals the lowest goes first, so a steady call
+    /// meets the same addresses each time, and its graph needs no change.
+    pub fn take(&mut self, stream: Stream, size: usize) -> Option<Block> {
+        let largest = Block { stream, size: size.saturating_mul(2), address: u64::MAX };
+        let block = *self.0.range(Block { stream, size, address: 0 }..=largest).next()?;
+        self.0.take(&block)
+    }
+}
+
+impl IntoIterator for FreeBlocks {
+    type Item = Block;
+    type IntoIter = std::collections::btree_set::IntoIter<Block>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Pool {
-    /// The free blocks' addresses by size.
-    free: BTreeMap<usize, Vec<u64>>,
+    free: FreeBlocks,
     free_bytes: usize,
     used_bytes: usize,
     peak_bytes: usize,
@@ -23,13 +59,11 @@ pub(crate) fn block_size(len: usize) -> Option<usize> {
 }
 
 impl Pool {
-    /// The size and the address of a free block that is at most twice as large as needed.
-    pub fn take(&mut self, size: usize) -> Option<(usize, u64)> {
-        let mut fitting = self.free.range_mut(size..=size.saturating_mul(2));
-        let (size, address) = fitting.find_map(|(size, blocks)| Some((*size, blocks.pop()?)))?;
-        self.free_bytes -= size;
-        self.note_use(size);
-        Some((size, address))
+    pub fn take(&mut self, stream: Stream, size: usize) -> Option<Block> {
+        let block = self.free.take(stream, size)?;
+        self.free_bytes -= block.size;
+        self.note_use(block.size);
+        Some(block)
     }
 
     /// Counts a block that will be given back.
@@ -38,10 +72,12 @@ impl Pool {
         self.peak_bytes = self.peak_bytes.max(self.used_bytes);
     }
 
-    pub fn give_back(&mut self, size: usize, address: u64) {
-        self.free.entry(size).or_default().push(address);
-        self.used_bytes -= size;
-        self.free_bytes += size;
+    pub fn give_back(&mut self, blocks: impl IntoIterator<Item = Block>) {
+        for block in blocks {
+            self.free.insert(block);
+            self.used_bytes -= block.size;
+            self.free_bytes += block.size;
+        }
     }
 
     pub fn is_bloated(&self) -> bool {
@@ -51,7 +87,7 @@ impl Pool {
     /// Hands over all the free blocks.
     pub fn drain(&mut self) -> Vec<u64> {
         self.free_bytes = 0;
-        std::mem::take(&mut self.free).into_values().flatten().collect()
+        std::mem::take(&mut self.free).into_iter().map(|block| block.address).collect()
     }
 }
 
@@ -63,7 +99,7 @@ mod tests {
         let mut pool = Pool::default();
         for (&size, address) in sizes.iter().zip(1..) {
             pool.note_use(size);
-            pool.give_back(size, address);
+            pool.give_back([Block { stream: Stream::DEFAULT, size, address }]);
         }
         pool
     }
@@ -80,7 +116,9 @@ mod tests {
     #[test]
     fn it_gives_the_smallest_block_that_is_not_too_large() {
         let mut pool = after_using(&[512, 1536, 2048, 4096]);
-        assert_eq!([(); 3].map(|()| pool.take(1024)), [Some((1536, 2)), Some((2048, 3)), None]);
+        let mut take = |stream| pool.take(stream, 1024).map(|block| (block.size, block.address));
+        assert_eq!(take(Stream::PER_THREAD), None);
+        assert_eq!([Stream::DEFAULT; 3].map(take), [Some((1536, 2)), Some((2048, 3)), None]);
         assert_eq!(pool.drain(), [1, 4]);
     }
 

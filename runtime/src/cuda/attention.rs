@@ -4,10 +4,10 @@ use unjit_graph::DType;
 use unjit_kernels::softmax::Softmax;
 
 use super::Cuda;
-use super::dense::{FEW, SMALL_TILE, TILE};
 use super::launch::{BLOCK, Out, Words, tasks};
 use super::source::Source;
 use super::teams::TEAMS;
+use super::tiling::{FEW, TILE, USUAL_TILE};
 use crate::backend::{AttentionKernels, AttentionOperands};
 use crate::{Result, Tensor, dense_strides};
 
@@ -32,7 +32,7 @@ impl AttentionKernels for Cuda {
         let (name, count) = if queries <= FEW {
             ("one_by_one", batch * heads * queries * width.div_ceil(BLOCK))
         } else {
-            ("tiled_attention", batch * heads * queries.div_ceil(SMALL_TILE) * width.div_ceil(SMALL_TILE))
+            ("tiled_attention", batch * heads * queries.div_ceil(USUAL_TILE) * width.div_ceil(USUAL_TILE))
         };
         let kernel = self.kernel(&ATTENTION, ATTENTION.variants[0], name)?;
         self.launch(

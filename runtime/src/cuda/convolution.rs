@@ -1,22 +1,25 @@
 //! Describes a convolution to `kernels/convolution.cu`, and chooses its kernel.
 
+use unjit_graph::DType;
+
 use super::Cuda;
-use super::dense::{FEW, TILE, VARIANTS};
-use super::launch::{Argument, Words, tasks};
+use super::launch::{Argument, Words};
+use super::operands::{ACTIVATION, PLAIN_LAYER};
 use super::source::Source;
 use super::teams::{TEAMS, Teams};
+use super::tiling::{FEW, Products, TILE, VARIANTS, any_variant};
 use crate::{Result, Tensor};
 
 pub(super) const KERNELS: &str = include_str!("kernels/convolution.cu");
 
-pub(super) static CONVOLUTION: Source = Source {
-    name: "convolution",
-    files: &[TEAMS, TILE, include_str!("kernels/plain_layer.cu"), KERNELS],
-    variants: VARIANTS,
-};
+pub(super) static CONVOLUTION: Source =
+    Source { name: "convolution", files: &[TEAMS, TILE, ACTIVATION, PLAIN_LAYER, KERNELS], variants: VARIANTS };
 
 /// The kernels add up three lengths along an axis in an `int`.
-const LONGEST: usize = 1 << 29;
+pub(super) const LONGEST: usize = 1 << 29;
+
+/// A thread of the direct kernel takes all the taps of a channel, so a longer filter is quicker in tiles.
+const MOST_DIRECT_TAPS: usize = 32;
 
 pub(super) struct Convolution<'a> {
     x: &'a Tensor,
@@ -24,11 +27,8 @@ pub(super) struct Convolution<'a> {
     description: Words,
     /// The channels of one group.
     inputs: usize,
-    outputs: usize,
-    /// One for each group, and for each phase of a transposed convolution.
-    products: usize,
-    /// Those of one product.
-    pixels: usize,
+    /// One for each group, and for each phase of a transposed convolution. A row is a pixel.
+    products: Products,
     result_len: usize,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Convolution<'a> {
             .chain(strides)
             .chain(weight_strides)
             .collect();
-        let (mut products, mut pixels) = (groups, images);
+        let (mut count, mut pixels, mut depth) = (groups, images, inputs);
         for (at, [kernel, stride, dilation, padding]) in axes.into_iter().enumerate() {
             let [input, output] = [x, result].map(|x| three_axes(x.sizes(), 1)[at]);
             if [input, output, stride, kernel.saturating_mul(dilation), padding].iter().any(|&length| length > LONGEST)
@@ -71,33 +71,32 @@ impl<'a> Convolution<'a> {
             description.extend([input, output, kernel, stride, dilation, padding]);
             description.extend([x, result, weight].map(|x| three_axes(x.strides(), 0)[at]));
             let step = if transposed { stride } else { 1 };
-            (products, pixels) = (products * step.min(output), pixels * output.div_ceil(step));
+            (count, pixels) = (count * step.min(output), pixels * output.div_ceil(step));
+            depth *= kernel.div_ceil(step);
         }
         let description = description.into_iter().collect();
-        Some(Convolution { x, weight, description, inputs, outputs, products, pixels, result_len: result.numel() })
+        let products = Products { count, rows: pixels, columns: outputs, depth };
+        Some(Convolution { x, weight, description, inputs, products, result_len: result.numel() })
     }
 }
 
 impl Cuda {
-    /// `tiling` is as [`tiling`](super::dense::tiling), and `layer` is the source's `Layer`.
+    /// `sums` is the source's `T`, and `layer` is the source's `Layer`.
     pub(super) fn convolve(
         &self,
         source: &'static Source,
-        tiling: impl Fn(usize, usize, usize) -> (&'static str, usize),
+        sums: DType,
         convolution: &Convolution,
         layer: &dyn Argument,
     ) -> Result<()> {
-        let Convolution { x, weight, ref description, inputs, outputs, products, pixels, result_len } = *convolution;
-        let (variant, tiles) = tiling(products, outputs, pixels);
-        if outputs.min(pixels) > FEW {
-            return self.launch(
-                self.kernel(source, variant, "tiled_convolution")?,
-                tasks(tiles),
-                &[layer, x, weight, description, &tiles],
-            );
+        let Convolution { x, weight, ref description, inputs, products, result_len } = *convolution;
+        if products.columns > FEW && (products.rows > FEW || products.depth > inputs * MOST_DIRECT_TAPS) {
+            let tiles = self.tiles(sums, products)?;
+            let kernel = self.kernel(source, tiles.variant(), "tiled_convolution")?;
+            return self.launch(kernel, tiles.grid(), &[layer, x, weight, description, &tiles.argument()]);
         }
-        let teams = Teams::new(result_len, inputs, pixels > FEW && x.strides()[1] > 1);
-        let kernel = self.kernel(source, variant, "direct")?;
+        let teams = Teams::new(result_len, inputs, products.rows > FEW && x.strides()[1] > 1);
+        let kernel = self.kernel(source, any_variant(sums), "direct")?;
         self.launch(kernel, teams.grid(result_len), &[layer, x, weight, description, &result_len, &teams.argument()])
     }
 }

@@ -6,8 +6,8 @@ use super::Cuda;
 use super::launch::{Out, fits, items, tasks};
 use super::source::Source;
 use crate::backend::CopyKernels;
-use crate::tensor::Walk;
-use crate::{Dims, MemoryFormat, Result, Tensor, memory_order};
+use crate::tensor::{Walk, with_memory_limit};
+use crate::{Dims, MemoryFormat, Result, Tensor, channels_last_strides, contiguous_strides, memory_order};
 
 pub(super) static COPY: Source = Source {
     name: "copy",
@@ -78,8 +78,7 @@ impl Cuda {
         if x.dtype() == dtype {
             return Ok(x.clone());
         }
-        let copy = self.output_with(dtype, x.sizes(), MemoryFormat::Preserve.strides_like(x.sizes(), x.strides())?)?;
-        self.copy(&copy, x).map(|()| copy)
+        self.copy_with(x, dtype, MemoryFormat::Preserve.strides_like(x.sizes(), x.strides())?)
     }
 
     /// `x` itself if it has this dtype and is contiguous, and otherwise such a copy.
@@ -87,8 +86,37 @@ impl Cuda {
         if x.dtype() == dtype && x.is_contiguous() {
             return Ok(x.clone());
         }
-        let copy = self.output(dtype, x.sizes())?;
+        self.copy_with(x, dtype, contiguous_strides(x.sizes()))
+    }
+
+    /// As [`contiguous_as`](Self::contiguous_as), with dimension 1 innermost.
+    pub(super) fn channels_last_as(&self, x: &Tensor, dtype: DType) -> Result<Tensor> {
+        if x.dtype() == dtype && x.is_channels_last() {
+            return Ok(x.clone());
+        }
+        self.copy_with(x, dtype, channels_last_strides(x.sizes()))
+    }
+
+    /// A converted copy on the device, with these dense strides.
+    pub(super) fn copy_with(&self, x: &Tensor, dtype: DType, strides: Dims) -> Result<Tensor> {
+        let copy = self.output_with(dtype, x.sizes(), strides)?;
         self.copy(&copy, x).map(|()| copy)
+    }
+
+    /// As [`copy_with`](Self::copy_with), for a constant that the host makes. It is no part of a call's memory.
+    pub(super) fn constant_with(&self, x: &Tensor, dtype: DType, strides: Dims) -> Result<Tensor> {
+        let copy = with_memory_limit(None, || self.host.empty(dtype, x.sizes(), strides))?;
+        self.host.copy(&copy, x)?;
+        copy.storage().freeze();
+        Ok(copy)
+    }
+
+    /// A constant itself if it has this dtype and is contiguous, and otherwise such a copy.
+    pub(super) fn constant_as(&self, x: &Tensor, dtype: DType) -> Result<Tensor> {
+        if x.dtype() == dtype && x.is_contiguous() {
+            return Ok(x.clone());
+        }
+        self.constant_with(x, dtype, contiguous_strides(x.sizes()))
     }
 
     /// The first element of a tensor on the host, converted.

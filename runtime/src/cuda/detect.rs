@@ -5,14 +5,17 @@ use unjit_graph::DType;
 use super::launch::{Out, items};
 use super::source::Source;
 use super::{Cuda, real_variant};
-use crate::backend::{Binning, DetectKernels, IndexKernels};
-use crate::{Result, Tensor};
+use crate::backend::{BinMethod, Binning, DetectKernels, IndexKernels};
+use crate::{Result, Tensor, channels_last_strides};
 
 pub(super) static SUPPRESS: Source = Source {
     name: "suppress",
     files: &[include_str!("kernels/suppress.cu")],
     variants: &["Real=float", "Real=double"],
 };
+
+pub(super) static ALIGN: Source =
+    Source { name: "align", files: &[include_str!("kernels/align.cu")], variants: SUPPRESS.variants };
 
 const WARP: usize = 32;
 /// As in `kernels/suppress.cu`.
@@ -41,6 +44,19 @@ impl DetectKernels for Cuda {
     }
 
     fn bin_regions(&self, x: &Tensor, regions: &Tensor, binning: Binning) -> Result<(Tensor, Option<Tensor>)> {
-        self.host.bin_regions(x, regions, binning)
+        let (BinMethod::Align { samples, aligned }, &[images @ (1..), channels, height @ (1..), width @ (1..)]) =
+            (binning.method, x.sizes())
+        else {
+            return self.host.bin_regions(x, regions, binning);
+        };
+        let Binning { scale, bins: [rows, columns], position_sensitive, .. } = binning;
+        let depth = if position_sensitive { channels / (rows * columns) } else { channels };
+        let sizes = [regions.size(0)?, depth, rows, columns];
+        let (result, fault) = (self.output_with(x.dtype(), &sizes, channels_last_strides(&sizes))?, self.fault_word()?);
+        let counts = [images, channels, height, width, depth, rows, columns, samples];
+        let binning = ((counts, [aligned, position_sensitive].map(usize::from)), scale);
+        let (kernel, count) = (self.kernel(&ALIGN, real_variant(x.dtype()), "align_regions")?, result.numel());
+        self.launch(kernel, items(count), &[&Out(&result), &Out(&fault), x, regions, &binning, &count])?;
+        Ok((result, None))
     }
 }

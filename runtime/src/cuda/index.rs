@@ -8,8 +8,11 @@ use super::copy::{COPY, copy_variant};
 use super::launch::{MOST_AXES, Out, fits, items};
 use super::source::Source;
 use crate::backend::{Combine, CopyKernels, IndexKernels, Indices, ReduceKernels, Scan, Selection, SortKernels};
-use crate::tensor::{Walk, faults};
+use crate::tensor::Walk;
 use crate::{Dims, Result, Tensor, contiguous_strides, memory_order};
+
+/// Checking more indices would take the host longer than a wait does.
+const MOST_CHECKED_ON_HOST: usize = 4096;
 
 const RUNS: &str = include_str!("kernels/runs.cu");
 
@@ -46,13 +49,26 @@ impl IndexKernels for Cuda {
             return self.host.locate(sizes, indices, wrap);
         }
         let (offsets, kernel) = (self.output(DType::I64, sizes)?, self.kernel(&LOCATE, "", "locate")?);
-        let (count, fault) = (offsets.numel(), faults::word()?);
+        // Indices that the host has found to be right cannot fail, so the call need not wait to hear of it.
+        let (count, is_on_host) = (offsets.numel(), indices.iter().all(|each| each.indices.is_on_host()));
+        let are_right = is_on_host && count <= MOST_CHECKED_ON_HOST && self.host.locate(sizes, indices, wrap).is_ok();
+        let fault = (!are_right).then(|| self.fault_word()).transpose()?;
         for (number, each) in indices.iter().enumerate() {
             let (Indices { indices, size, stride }, is_first) = (each, number == 0);
             self.launch(
                 kernel,
                 items(count),
-                &[&Out(&offsets), indices, &walk_of(each), size, stride, &wrap, &is_first, &Out(&fault), &count],
+                &[
+                    &Out(&offsets),
+                    indices,
+                    &walk_of(each),
+                    size,
+                    stride,
+                    &wrap,
+                    &is_first,
+                    &fault.as_ref().map(Out),
+                    &count,
+                ],
             )?;
         }
         Ok(offsets)

@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use smallvec::SmallVec;
-use unjit_driver::{Arguments, Blas, Device, Gemm, Grid, Kernel};
+use unjit_driver::{Addresses, Arguments, Device, Grid, Kernel, Task};
 use unjit_graph::DType;
 
 use super::Cuda;
+use super::operands::Operands;
 use crate::tensor::Walk;
 use crate::{Dims, Error, Result, Tensor, contiguous_strides};
 
@@ -135,22 +136,21 @@ impl Cuda {
         arguments.iter().try_for_each(|argument| argument.push_to(&mut packed, self.device))?;
         // SAFETY: each kernel is launched beside its source, with sizes and strides that stay inside its tensors; the
         // simulated driver checks both. Memory that is dropped from here on is reused only by later work.
-        unsafe { kernel.launch(grid, &packed) }.map_err(Error::of_device)
+        unsafe { kernel.launch(grid, packed) }.map_err(Error::of_device)
     }
 
-    /// `gemm` describes these tensors, and `blas` is this device's.
-    pub(super) fn launch_gemm(
-        &self,
-        blas: &Blas,
-        gemm: &Gemm,
-        result: &Tensor,
-        [a, b]: [&Tensor; 2],
-        adds: bool,
-    ) -> Result<()> {
-        let device = self.device;
-        let addresses = [result.device_address_to_write(device)?, a.device_address(device)?, b.device_address(device)?];
+    /// Has a library run the task, which describes these tensors. False if it refuses.
+    pub(super) fn launch_task(&self, task: &Task, result: &Tensor, operands: Operands) -> Result<bool> {
+        let address = |x: Option<&Tensor>| x.map_or(Ok(0), |x| x.device_address(self.device));
+        let addresses = Addresses {
+            result: result.device_address_to_write(self.device)?,
+            input: address(Some(operands.input))?,
+            weight: address(Some(operands.weight))?,
+            bias: address(operands.bias)?,
+            residual: address(operands.residual)?,
+        };
         // SAFETY: as for a kernel.
-        unsafe { blas.multiply(device, gemm, addresses, adds) }.map_err(Error::of_device)
+        unsafe { self.device.run_in_library(task, addresses) }.map_err(Error::of_device)
     }
 
     /// A contiguous tensor on the device for a kernel to fill.

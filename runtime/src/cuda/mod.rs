@@ -8,16 +8,22 @@ mod copy;
 mod coverage;
 mod dense;
 mod detect;
+mod faults;
 mod fft;
+mod format;
 mod index;
 mod launch;
+mod layers;
+mod libraries;
 mod linalg;
 mod map;
 mod norm;
+mod operands;
 mod pool;
 mod quantized;
 mod random;
 mod reduce;
+mod regions;
 mod resample;
 mod rnn;
 mod scan;
@@ -27,26 +33,29 @@ mod spectral;
 mod spectrogram;
 mod tables;
 mod teams;
+mod tiling;
 
 pub(crate) use coverage::runs_on_host;
 pub use source::kernel_sources;
-use unjit_driver::Device;
+use unjit_driver::{Device, Element};
 use unjit_graph::DType;
 use unjit_kernels::Threads;
 
-use crate::backend::{Kernel, Queue, Region, RegionKernels, Spectrogram, SpectrogramKernel, WeightCache};
+use crate::backend::Queue;
 use crate::cpu::Cpu;
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cuda {
     device: &'static Device,
     host: Cpu,
+    /// What a library may round the factors of float32 layers to.
+    precision: Element,
 }
 
 impl Cuda {
     pub fn new(device: &'static Device, threads: Threads) -> Cuda {
-        Cuda { device, host: Cpu { threads } }
+        Cuda { device, host: Cpu { threads }, precision: Element::F32 }
     }
 }
 
@@ -56,14 +65,10 @@ impl Queue for Cuda {
     }
 }
 
-impl RegionKernels for Cuda {
-    fn prepare(&self, _: &Context, _: &Region, _: &WeightCache) -> Result<Option<Box<dyn Kernel>>> {
-        Ok(None)
-    }
-
-    fn prepare_spectrogram(&self, _: &Context, region: &Spectrogram) -> Result<Option<Box<dyn SpectrogramKernel>>> {
-        spectrogram::prepare(*self, region)
-    }
+/// Gives the driver back the memory that unjit keeps on this GPU for later calls.
+pub fn empty_cache(device: &Device) -> Result<()> {
+    tables::drop_tables();
+    device.empty_cache().map_err(Error::of_device)
 }
 
 /// The variant of a source for the precision of this dtype.

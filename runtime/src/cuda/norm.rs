@@ -3,6 +3,7 @@
 use unjit_kernels::softmax::Softmax;
 
 use super::Cuda;
+use super::format::FORMAT;
 use super::launch::Out;
 use super::source::Source;
 use super::teams::{TEAMS, Teams};
@@ -11,7 +12,7 @@ use crate::tensor::Walk;
 use crate::{Result, Tensor};
 
 pub(super) static NORM: Source =
-    Source { name: "norm", files: &[TEAMS, include_str!("kernels/norm.cu")], variants: &[] };
+    Source { name: "norm", files: &[TEAMS, FORMAT, include_str!("kernels/norm.cu")], variants: &[] };
 
 impl NormKernels for Cuda {
     fn softmax(&self, kind: Softmax, x: &Tensor, dim: usize) -> Result<Tensor> {

@@ -6,10 +6,10 @@ use unjit_kernels::quantized::{self, Affine, Blend};
 
 use super::Cuda;
 use super::convolution::{self, Convolution, three_axes};
-use super::dense::{SMALL_TILE, TILE};
 use super::launch::{Argument, Out, items};
 use super::source::Source;
 use super::teams::TEAMS;
+use super::tiling::{QUANTIZED_VARIANT, TILE};
 use crate::backend::{
     ByteArithmetic, ByteFilters, CopyKernels, Extreme, QuantizedKernels, ReduceKernels, Reduction, Requantization,
 };
@@ -23,7 +23,7 @@ pub(super) static QUANTIZED: Source =
 pub(super) static QUANTIZED_CONVOLUTION: Source = Source {
     name: "quantized convolution",
     files: &[TEAMS, TILE, AFFINE, include_str!("kernels/quantized_layer.cu"), convolution::KERNELS],
-    variants: &["T=int SIDE=4"],
+    variants: &[QUANTIZED_VARIANT],
 };
 
 /// A layer's filters as the kernels take them. They go to the device at their first use.
@@ -80,7 +80,9 @@ impl Cuda {
         let weights = self.host.empty(DType::I16, &sizes, channels_last_strides(&sizes))?;
         self.host.copy(&weights, &Tensor::new(centered, &sizes)?)?;
         let vector = |numbers: &[f32]| Tensor::from_slice(numbers, &[numbers.len()]);
-        Ok(CenteredFilters { weights, scales: vector(scales)?, bias: vector(bias)? })
+        let (scales, bias) = (vector(scales)?, vector(bias)?);
+        [&weights, &scales, &bias].into_iter().for_each(|constant| constant.storage().freeze());
+        Ok(CenteredFilters { weights, scales, bias })
     }
 }
 
@@ -134,10 +136,7 @@ impl QuantizedKernels for Cuda {
         };
         let targets = (to.affine.map(|_| Out(&result)), to.affine.is_none().then_some(Out(&result)));
         let layer = (targets, ((scales, bias), [word(x.1), to.affine.map_or(0, word), to.relu.into()]));
-        let tiling = |count: usize, rows: usize, columns: usize| {
-            (QUANTIZED_CONVOLUTION.variants[0], count * rows.div_ceil(SMALL_TILE) * columns.div_ceil(SMALL_TILE))
-        };
-        self.convolve(&QUANTIZED_CONVOLUTION, tiling, &convolution, &layer)?;
+        self.convolve(&QUANTIZED_CONVOLUTION, DType::I32, &convolution, &layer)?;
         Ok(result)
     }
 

@@ -8,7 +8,6 @@ use super::launch::{Out, items, tasks};
 use super::source::Source;
 use super::{Cuda, real_variant};
 use crate::backend::{Framing, SpectralKernels, WindowedClips};
-use crate::tensor::faults;
 use crate::{Result, Tensor};
 
 pub(super) static FRAMES: Source = Source {
@@ -84,7 +83,7 @@ impl SpectralKernels for Cuda {
         let (out, stretches) = (self.output(DType::F32, &[x.size(0)?, samples])?, samples.div_ceil(STRETCH));
         let (plan, roots) = (tiling_of(framing)?.plan, self.roots(framing.len, DType::F32)?);
         let (framing, count) = (framing_of(framing, samples), x.size(0)? * stretches);
-        let fault = faults::word()?;
+        let fault = self.fault_word()?;
         self.launch(
             self.kernel(&ISTFT, real_variant(DType::F32), "istft")?,
             tasks(count),

@@ -13,6 +13,14 @@ use crate::{Result, Tensor};
 const MOST_BYTES: usize = 1 << 27;
 const MOST_TABLES: usize = 1024;
 
+/// By the device's ordinal, the name and the key.
+type Tables = FxHashMap<(usize, &'static str, Vec<usize>), Tensor>;
+static TABLES: LazyLock<Mutex<Tables>> = LazyLock::new(Mutex::default);
+
+pub(super) fn drop_tables() {
+    TABLES.lock().clear();
+}
+
 impl Cuda {
     /// `name` and `key` must settle all that `make` puts in its tensor, which is on the host.
     pub(super) fn table(
@@ -21,9 +29,18 @@ impl Cuda {
         key: &[usize],
         make: impl FnOnce() -> Result<Tensor>,
     ) -> Result<Tensor> {
-        type Tables = FxHashMap<(usize, &'static str, Vec<usize>), Tensor>;
-        static TABLES: LazyLock<Mutex<Tables>> = LazyLock::new(Mutex::default);
+        let table = self.find_or_make_table(name, key, make)?;
+        // Another thread may drop the tables before this one's launches have gone to the driver.
+        self.device.hold(table.clone());
+        Ok(table)
+    }
 
+    fn find_or_make_table(
+        &self,
+        name: &'static str,
+        key: &[usize],
+        make: impl FnOnce() -> Result<Tensor>,
+    ) -> Result<Tensor> {
         let key = (self.device.ordinal(), name, key.to_vec());
         if let Some(table) = TABLES.lock().get(&key) {
             return Ok(table.clone());

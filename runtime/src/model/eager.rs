@@ -1,7 +1,5 @@
 //! Calls whose results may be views of their arguments, as those of PyTorch's operators are.
 
-use std::sync::Arc;
-
 use super::Model;
 use crate::backend::Seeds;
 use crate::ir::Method;

@@ -24,9 +24,8 @@ use unjit_kernels::Threads;
 
 use crate::backend::{Backend, Seeds};
 use crate::cpu::Cpu;
-use crate::cuda::{Cuda, runs_on_host};
+use crate::cuda::{Cuda, empty_cache, runs_on_host};
 use crate::ir::{Cells, Field, Method, Node, Op};
-use crate::tensor::faults;
 use crate::{Context, Device, Limits, OwnPool, Profile, Result, Saved, Value, release_idle_memory};
 
 /// The call itself may have no time left.
@@ -64,11 +63,12 @@ pub struct Model {
     _release: ReleaseMemory,
 }
 
-struct ReleaseMemory;
+struct ReleaseMemory(Option<&'static Device>);
 
 impl Drop for ReleaseMemory {
     fn drop(&mut self) {
         release_idle_memory();
+        _ = self.0.map(empty_cache);
     }
 }
 
@@ -90,7 +90,7 @@ impl Model {
             plans,
             is_stateful,
             has_conjugate_views,
-            _release: ReleaseMemory,
+            _release: ReleaseMemory(device),
         }
     }
 
@@ -102,7 +102,7 @@ impl Model {
         let mut cx = Context::new(self.backend(), self.cpu.threads, seeds, limits);
         cx.has_conjugate_views = self.has_conjugate_views;
         let run = || work(&cx);
-        if self.cuda.is_some() { faults::checked(run) } else { run() }
+        if let Some(cuda) = self.cuda { cuda.checked(run) } else { run() }
     }
 
     /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short. It runs

@@ -23,10 +23,10 @@ impl Tensor {
         self.first_element(|storage| storage.device_address_to_write(device))
     }
 
-    /// Waits until the elements are complete on the device, and returns the address and the length of their bytes.
+    /// Returns the address and the length of the elements' bytes on the device. Outside a scope, they are then complete.
     pub fn finish_on(&self, device: &'static Device) -> Result<(u64, usize)> {
         let address = self.device_address(device)?;
-        device.wait().map_err(Error::of_device)?;
+        device.settle().map_err(Error::of_device)?;
         Ok((address, self.byte_range().len()))
     }
 

@@ -22,11 +22,12 @@ impl Fault {
 }
 
 /// What each number from 1 on stands for. The kernels' are in `cuda/kernels/prelude.cu`.
-const MESSAGES: [&str; 4] = [
+const MESSAGES: [&str; 5] = [
     Fault::DivisionByZero.message(),
     Fault::NegativePower.message(),
     "an index in a tensor is out of range for its dimension",
     "in `istft`, the overlap sum of the squared `window` is zero at some sample",
+    "a parameter of a distribution, or a region of an image, is out of range",
 ];
 
 #[derive(Default)]
@@ -41,17 +42,20 @@ thread_local! {
     static OF_THIS_CALL: RefCell<Faults> = RefCell::default();
 }
 
-/// For a kernel that is about to be queued.
-pub(crate) fn word() -> Result<Tensor> {
-    OF_THIS_CALL.with_borrow_mut(|faults| match &faults.unread {
-        Some(word) => Ok(word.clone()),
-        None => Ok(faults.unread.insert(Tensor::from_slice(&[0i32], &[])?).clone()),
-    })
+/// For a kernel that is about to be queued. `zero` makes a new one.
+pub(crate) fn word(zero: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+    let word = take_unread().map_or_else(zero, Ok)?;
+    Ok(OF_THIS_CALL.with_borrow_mut(|faults| faults.unread.insert(word).clone()))
+}
+
+/// The word, if a kernel may have written to it. The caller takes over the duty to look at it.
+pub(crate) fn take_unread() -> Option<Tensor> {
+    OF_THIS_CALL.with_borrow_mut(|faults| faults.unread.take())
 }
 
 /// Waits for the kernels that may report a fault, if any are queued. The host must not trust their results before.
 pub(crate) fn check() -> Result<()> {
-    if let Some(word) = OF_THIS_CALL.with_borrow_mut(|faults| faults.unread.take()) {
+    if let Some(word) = take_unread() {
         let message = (word.item()?.to::<i64>() as usize).checked_sub(1).and_then(|index| MESSAGES.get(index));
         OF_THIS_CALL.with_borrow_mut(|faults| faults.seen = faults.seen.or(message.copied()));
     }

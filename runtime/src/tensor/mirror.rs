@@ -45,7 +45,7 @@ impl Mirror {
 
     /// For what the host holds, which is an argument, a weight, or counted against the call's limit already.
     pub fn of_host(device: &'static Device, len: usize, is_weight: bool) -> Result<Mirror> {
-        let memory = if is_weight { device.allocate_lasting(len) } else { device.allocate(len) };
+        let memory = if is_weight { device.allocate_lasting(len) } else { device.allocate_for_upload(len) };
         let memory = memory.map_err(Error::of_device)?;
         Ok(Mirror { memory, newest: Newest::Only(Side::Host), writes_through: false, _charge: None })
     }

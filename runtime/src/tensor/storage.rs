@@ -331,9 +331,10 @@ impl Loan {
     }
 
     /// # Safety
-    /// As for [`new`](Self::new). The range is on `device`, and is ready for work on its legacy default stream.
+    /// As for [`new`](Self::new). The range is on `device`, and is ready for work on the stream of this thread's
+    /// scope. Within a scope, the range must stay valid until that scope's work is done.
     pub unsafe fn on_device(device: &'static Device, address: u64, len: usize, writable: bool) -> Loan {
-        // SAFETY: the caller keeps the range valid until the loan is dropped, which waits for the device.
+        // SAFETY: the caller keeps the range valid until the work on it is done, for which a loan outside a scope waits.
         let memory = unsafe { unjit_driver::Memory::borrowed(device, address, len) };
         Loan(Storage::over_mirror(Mirror::lent(memory, writable), len), Some(device))
     }
@@ -350,7 +351,7 @@ impl Drop for Loan {
             self.0.outlive_loan();
         }
         // Kernels may still be using the memory. If one has failed, the next use of the device says so.
-        _ = self.1.map(Device::wait);
+        _ = self.1.map(Device::settle);
     }
 }
 

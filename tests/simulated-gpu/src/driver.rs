@@ -3,10 +3,13 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use crate::fault::{Result, fault};
+use crate::fault::{Fault, Result, fault};
+use crate::graphs::Graphs;
 use crate::kernel::Kernel;
 use crate::launch::Launch;
-use crate::memory::GlobalMemory;
+use crate::memory::{GlobalMemory, Violation};
+use crate::streams::{Mark, Streams};
+use crate::work::Work;
 use crate::{decode, execute, log, ptx};
 
 /// No GPU has this compute capability, and so a program knows to load PTX.
@@ -21,11 +24,18 @@ thread_local! {
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Counts {
+    /// These two count the work of graphs too.
+    pub kernels: u64,
+    pub library_calls: u64,
+    /// Of kernels and library calls, outside graphs.
     pub launches: u64,
+    pub graph_launches: u64,
+    pub graphs_made: u64,
+    pub nodes_changed: u64,
     pub uploads: u64,
     pub downloads: u64,
     pub allocations: u64,
-    pub synchronizations: u64,
+    pub waits: u64,
 }
 
 struct Module {
@@ -49,7 +59,11 @@ pub struct Driver {
     modules: Vec<Module>,
     functions: Vec<Function>,
     registers: Vec<u64>,
+    pub streams: Streams,
+    pub graphs: Graphs,
     pub counts: Counts,
+    /// None until somebody asks for them.
+    pub queued_kernels: Option<String>,
 }
 
 fn setting(name: &str, default: usize) -> Result<usize> {
@@ -59,6 +73,14 @@ fn setting(name: &str, default: usize) -> Result<usize> {
 
 pub fn version() -> Result<usize> {
     setting("SIMULATED_GPU_DRIVER_VERSION", 13020)
+}
+
+pub fn capacity() -> Result<usize> {
+    setting("SIMULATED_GPU_MEMORY", 4 << 30)
+}
+
+pub fn refused(what: &str, address: u64) -> impl FnOnce(Violation) -> Fault {
+    move |violation| fault!(InvalidValue, "{what} at {address:#x}: {violation}")
 }
 
 /// With few, kernels must loop over their work as they otherwise would only for huge tensors.
@@ -96,6 +118,7 @@ impl Driver {
         self.device(ordinal)?;
         match attribute {
             5 => Ok(most_blocks()? as i32),
+            16 => Ok(setting("SIMULATED_GPU_MULTIPROCESSORS", 4)? as i32),
             75 => Ok(CAPABILITY[0]),
             76 => Ok(CAPABILITY[1]),
             _ => Err(fault!(NotSupported, "the device attribute {attribute} is not simulated")),
@@ -108,8 +131,18 @@ impl Driver {
         Ok(&mut self.memory)
     }
 
+    pub fn free_bytes(&mut self) -> Result<usize> {
+        Ok(capacity()?.saturating_sub(self.memory()?.used()))
+    }
+
+    /// It waits for the whole device, as the real one does.
+    pub fn free(&mut self, address: u64) -> Result<()> {
+        let finished = self.finish_all();
+        finished.and(self.memory.free(address).map_err(refused("free", address)))
+    }
+
     pub fn allocate(&mut self, size: usize) -> Result<u64> {
-        let free = setting("SIMULATED_GPU_MEMORY", 4 << 30)?.saturating_sub(self.memory()?.used());
+        let free = self.free_bytes()?;
         if size == 0 {
             return Err(fault!(InvalidValue, "an allocation cannot be empty"));
         }
@@ -144,18 +177,90 @@ impl Driver {
         Ok(self.functions.len())
     }
 
-    pub fn launch(&mut self, function: usize, launch: &Launch) -> Result<()> {
+    /// Checks a launch of a kernel.
+    pub fn kernel_work(&mut self, function: usize, launch: Launch) -> Result<Work> {
+        let (device, function) = (self.memory()?.device, function.wrapping_sub(1));
+        let found = self.functions.get(function).filter(|function| function.device == device);
+        let kernel = &found.ok_or_else(|| fault!(InvalidHandle, "not a kernel of the current context"))?.kernel;
+        launch.check(kernel, most_blocks()?).map_err(|fault| fault.within(&kernel.name))?;
+        Ok(Work::Kernel { function, launch })
+    }
+
+    /// The index of a stream of the current context.
+    pub fn stream(&mut self, handle: usize) -> Result<usize> {
         let device = self.memory()?.device;
-        let function = self.functions.get_mut(function.wrapping_sub(1)).filter(|function| function.device == device);
-        let function = function.ok_or_else(|| fault!(InvalidHandle, "not a kernel of the current context"))?;
-        let kernel = &function.kernel;
-        if !std::mem::replace(&mut function.has_run, true) {
-            log::record("kernel", &kernel.name);
+        self.streams.find(device, handle)
+    }
+
+    /// Queues work that is no part of a graph, unless the stream captures it.
+    pub fn launch(&mut self, stream: usize, work: Work) -> Result<()> {
+        let index = self.stream(stream)?;
+        self.counts.launches += u64::from(self.streams.captured(index).is_none());
+        self.queue(stream, work)
+    }
+
+    pub fn queue(&mut self, stream: usize, work: Work) -> Result<()> {
+        let stream = self.stream(stream)?;
+        match &work {
+            _ if self.streams.captured(stream).is_some() => {}
+            Work::Kernel { function, launch } => {
+                self.counts.kernels += 1;
+                let (name, blocks) = (&self.functions[*function].kernel.name, launch.grid.iter().product::<usize>());
+                self.queued_kernels.iter_mut().for_each(|lines| *lines += &format!("{name} {blocks}\n"));
+            }
+            Work::Library { .. } => self.counts.library_calls += 1,
+            Work::Upload { .. } | Work::Copy { .. } => {}
         }
-        self.counts.launches += 1;
-        let outcome = launch.check(kernel, most_blocks()?);
-        let outcome = outcome.and_then(|()| execute::run(kernel, launch, &mut self.memory, &mut self.registers));
-        self.memory.end_launch();
-        outcome.map_err(|fault| fault.within(&kernel.name))
+        self.streams.push(stream, Some(work), None)
+    }
+
+    pub fn finish_stream(&mut self, stream: usize) -> Result<()> {
+        let stream = self.stream(stream)?;
+        self.streams.push(stream, None, None)?;
+        self.finish(vec![self.streams.end(stream)])
+    }
+
+    pub fn finish_all(&mut self) -> Result<()> {
+        let device = self.memory()?.device;
+        self.finish(self.streams.ends(device))
+    }
+
+    /// After a fault the rest of that work is dropped. Unlike a real context, this one can then be used again.
+    fn finish(&mut self, marks: Vec<Mark>) -> Result<()> {
+        let mut due = Vec::new();
+        marks.into_iter().for_each(|mark| self.streams.take_up_to(mark, &mut due));
+        let only_counts = !due.is_empty() && setting("SIMULATED_GPU_ONLY_COUNTS", 0)? != 0;
+        due.into_iter().try_for_each(|work| match work {
+            Work::Kernel { .. } | Work::Library { .. } if only_counts => Ok(()),
+            work => self.run(work),
+        })
+    }
+
+    fn run(&mut self, work: Work) -> Result<()> {
+        match work {
+            Work::Kernel { function, launch } => {
+                let Function { kernel, has_run, .. } = &mut self.functions[function];
+                if !std::mem::replace(has_run, true) {
+                    log::record("kernel", &kernel.name);
+                }
+                let outcome = execute::run(kernel, &launch, &mut self.memory, &mut self.registers);
+                self.memory.end_launch();
+                outcome.map_err(|fault| fault.within(&kernel.name))
+            }
+            Work::Upload { target, bytes } => self.memory.upload(target, &bytes).map_err(refused("upload", target)),
+            Work::Copy { target, source, len } => {
+                self.memory.copy(target, source, len).map_err(refused("copy to or from memory", target))
+            }
+            Work::Library { ranges, compute } => {
+                let read = |&[address, len]: &[u64; 2]| match len {
+                    0 => Ok(Vec::new()),
+                    _ => self.memory.download(address, len as usize).map_err(refused("a library's operand", address)),
+                };
+                let mut contents = ranges.iter().map(read).collect::<Result<Vec<_>>>()?;
+                compute(&mut contents);
+                let (Some(&[target, _]), Some(bytes)) = (ranges.last(), contents.pop()) else { return Ok(()) };
+                self.run(Work::Upload { target, bytes })
+            }
+        }
     }
 }

@@ -34,6 +34,7 @@ codes! {
     InvalidHandle = 400 c"CUDA_ERROR_INVALID_HANDLE",
     NotFound = 500 c"CUDA_ERROR_NOT_FOUND",
     IllegalAddress = 700 c"CUDA_ERROR_ILLEGAL_ADDRESS",
+    Assert = 710 c"CUDA_ERROR_ASSERT",
     MisalignedAddress = 716 c"CUDA_ERROR_MISALIGNED_ADDRESS",
     LaunchFailed = 719 c"CUDA_ERROR_LAUNCH_FAILED",
     NotSupported = 801 c"CUDA_ERROR_NOT_SUPPORTED",

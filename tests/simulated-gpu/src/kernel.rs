@@ -80,6 +80,7 @@ pub enum Step {
     },
     Exit,
     Trap,
+    FailAssertion,
 }
 
 /// From the value in memory and two operands to the new value.
@@ -91,6 +92,8 @@ pub struct Access {
     pub base: Register,
     /// Whether `base` is a constant.
     pub is_fixed: bool,
+    /// Blocks may pass values to each other this way, so it is not watched for races.
+    pub is_volatile: bool,
     pub offset: u64,
     pub size: usize,
     /// More than `size` for the first element of a vector.

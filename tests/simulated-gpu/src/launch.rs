@@ -9,6 +9,7 @@ const MAX_GRID_HEIGHT: usize = 65535;
 const MAX_SHARED: usize = 48 << 10;
 const MAX_ARGUMENTS: usize = 4096;
 
+#[derive(Clone)]
 pub struct Launch {
     pub grid: [usize; 3],
     pub block: [usize; 3],

@@ -1,5 +1,5 @@
-//! A stand-in for the CUDA driver. It runs a launch at once, a block at a time, and each instruction for all of a
-//! block's threads together. So it cannot show speed, or faults of stream order.
+//! A stand-in for the CUDA driver. It runs a launch when something waits for it, a block at a time, and each
+//! instruction for all of a block's threads together. So it cannot show speed.
 
 #[allow(unsafe_code)]
 mod api;
@@ -7,8 +7,11 @@ mod decode;
 mod driver;
 mod execute;
 mod fault;
+mod graphs;
 mod kernel;
 mod launch;
 mod log;
 mod memory;
 mod ptx;
+mod streams;
+mod work;

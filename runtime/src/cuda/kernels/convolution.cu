@@ -49,9 +49,9 @@ struct Place {
     int position[3];
 };
 
-// The implicit product of the weights, a row for each output channel, and the patches, a column for each pixel.
+// The implicit product of the patches, a row for each pixel, and the weights, a column for each output channel.
 WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights,
-                              Convolution c, i64 tiles) {
+                              Convolution c, Split depths, i64 tasks) {
     __shared__ Slices shared;
     __shared__ Pass passes[3];
     // A pixel's other tensor is the result, where -1 means that there is no such pixel; a step's is the weights.
@@ -63,10 +63,19 @@ WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const We
         int step = c.transposed ? c.axes[d].stride : 1;
         count *= extents[d] = ((int)c.axes[d].output + step - 1) / step;
     }
-    FOR_EACH_TASK(task, tiles) {
-        i64 group = task;
-        i64 top = split(group, (c.outputs + TILE - 1) / TILE) * TILE;
-        i64 left = split(group, (count + TILE - 1) / TILE) * TILE;
+    // With the channels innermost, four steps in a row are neighbours in memory.
+    auto has_wide_steps = [&](const void* tensor, i64 channel_stride, auto... strides) {
+        return is_channels_last && channel_stride == 1 && are_wide(tensor, c.inputs, strides...);
+    };
+    const Axis(&axes)[3] = c.axes;
+    bool is_input_wide = has_wide_steps(x, c.input_strides.channel, c.input_strides.image, axes[0].input_stride,
+                                        axes[1].input_stride, axes[2].input_stride);
+    bool is_weight_wide = has_wide_steps(weights, c.weight_strides.input, c.weight_strides.group, c.weight_strides.output,
+                                         axes[0].weight_stride, axes[1].weight_stride, axes[2].weight_stride);
+    FOR_EACH_TASK(task, tasks) {
+        i64 tile = task, part = split(tile, depths.parts), group = tile;
+        i64 left = split(group, (c.outputs + TILE - 1) / TILE) * TILE;
+        i64 top = split(group, (count + TILE - 1) / TILE) * TILE;
 #pragma unroll
         for (int d = 0; d < 3; d++) {
             int phase = split(group, phases(c, c.axes[d]));
@@ -75,7 +84,7 @@ WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const We
         __syncthreads();
         if (threadIdx.x < TILE) {
             Place pixel = {};
-            i64 image = left + threadIdx.x;
+            i64 image = top + threadIdx.x;
             bool exists = image < count;
 #pragma unroll
             for (int d = 2; d >= 0; d--) {
@@ -91,21 +100,23 @@ WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const We
         }
         __syncthreads();
 
-        const Weight* rows = weights + group * c.weight_strides.group + top * c.weight_strides.output;
-        int height = min(c.outputs - top, (i64)TILE);
-        auto from_weights = [&](int row, int step) {
-            return row < height ? (T)rows[row * c.weight_strides.output + steps[step].in_other] : T{};
+        const Weight* filters = weights + group * c.weight_strides.group + left * c.weight_strides.output;
+        int width = min(c.outputs - left, (i64)TILE);
+        auto in_weights = [&](int column, int step) {
+            return column < width ? filters + column * c.weight_strides.output + steps[step].in_other : nullptr;
         };
-        auto from_patches = [&](int column, int at) {
-            const Place &pixel = pixels[column], &step = steps[at];
+        auto in_patches = [&](int row, int at) {
+            const Place &pixel = pixels[row], &step = steps[at];
             bool is_inside = pixel.in_other >= 0;
 #pragma unroll
             for (int d = 0; d < 3; d++) is_inside &= (u32)(pixel.position[d] + step.position[d]) < (u32)c.axes[d].input;
-            return is_inside ? layer.read(x[pixel.in_input + step.in_input]) : T{};
+            return is_inside ? x + pixel.in_input + step.in_input : nullptr;
         };
+        auto patches = located_factor(is_channels_last, is_input_wide, in_patches, [&](Input x) { return layer.read(x); });
+        auto columns = located_factor(true, is_weight_wide, in_weights, [](Weight weight) { return weight; });
         T sums[SIDE][SIDE] = {};
-        i64 depth = c.inputs * passes[0].taps * passes[1].taps * passes[2].taps;
-        for (i64 first = 0; first < depth; first += BLOCK) {
+        i64 depth = c.inputs * passes[0].taps * passes[1].taps * passes[2].taps, end = depths.start(part + 1, depth);
+        for (i64 first = depths.start(part, depth); first < end; first += BLOCK) {
             // The steps follow the input's order in memory.
             Place step = {};
             i64 rest = min(first + threadIdx.x, depth - 1), channel = is_channels_last ? split(rest, c.inputs) : 0;
@@ -120,20 +131,21 @@ WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const We
             step.in_other += (channel + rest) * c.weight_strides.input;
             steps[threadIdx.x] = step;
             __syncthreads();
-            accumulate(sums, shared, min(depth - first, (i64)BLOCK), factor(true, from_weights),
-                       factor(is_channels_last, from_patches));
+            accumulate(sums, shared, min(end - first, (i64)BLOCK), patches, columns);
         }
-        FOR_EACH_SUM(i, j) {
-            i64 channel = group * c.outputs + top + own_row(i), pixel = pixels[own_column(j)].in_other;
-            if (own_row(i) < height && pixel >= 0) {
-                layer.store(pixel + channel * c.output_strides.channel, channel, sums[i][j]);
+        if (depths.gather(sums, tile, part)) {
+            FOR_EACH_SUM(i, j) {
+                i64 channel = group * c.outputs + left + own_column(j), pixel = pixels[own_row(i)].in_other;
+                if (own_column(j) < width && pixel >= 0) {
+                    layer.store(pixel + channel * c.output_strides.channel, channel, sums[i][j]);
+                }
             }
         }
         __syncthreads();
     }
 }
 
-// For depthwise convolutions and others that would leave a tile mostly empty: a team computes each element.
+// For convolutions that would leave a tile mostly empty: a team computes each element.
 WIDE_KERNEL direct(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c,
                    i64 count, Teams teams) {
     FOR_EACH_LINE(index, count, teams) {

@@ -1,6 +1,7 @@
 // From indices and masks to places.
 
 // Adds one dimension's indices to `offsets`. Where one is out of range the offset is negative from then on.
+// The fault is null if none can be.
 KERNEL locate(i64* offsets, const i64* indices, Walk<1> walk, i64 size, i64 stride, int wrap, int is_first, int* fault,
               i64 count) {
     FOR_EACH(at, count) {

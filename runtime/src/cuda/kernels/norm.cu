@@ -33,33 +33,61 @@ KERNEL softmax(float* result, const float* x, i64 count, i64 len, i64 inner, Tea
     }
 }
 
+// What is taken from a line's elements, in two steps, and what they are then multiplied by.
+struct Standard {
+    float guess, rest, scale;
+
+    float operator()(float x) const { return (x - guess - rest) * scale; }
+};
+
+// `read` gives an element of a team's line. Each thread of the block must call it, with an `end` of 0 if it has no line.
+template <class Read> Standard standard_of(Read read, i64 end, i64 len, Teams teams, bool centered, float epsilon) {
+    auto add = [](float a, float b) { return a + b; };
+    float guess = 0;
+    if (centered) {
+        for (i64 at = teams.member(); at < end; at += teams.size) guess += read(at);
+        guess = teams.combine(guess, add) / len;
+    }
+    // What rounding left of the mean is found along with the variance.
+    Compensated distances, squares;
+    for (i64 at = teams.member(); at < end; at += teams.size) {
+        float distance = read(at) - guess;
+        distances.add(distance);
+        squares.add(distance * distance);
+    }
+    float rest = centered ? teams.combine(distances.total, add) / len : 0;
+    float variance = maximum(teams.combine(squares.total, add) / len - rest * rest, 0.0f);
+    return {guess, rest, 1 / sqrtf(variance + epsilon)};
+}
+
 // Both walks go through the input and through the weight and the bias, either of which may be null.
 KERNEL standardize(float* result, const float* x, const float* weight, const float* bias, Walk<2> lines, Walk<2> line,
                    i64 count, i64 len, Teams teams, int centered, float epsilon) {
-    auto add = [](float a, float b) { return a + b; };
     FOR_EACH_LINE(index, count, teams) {
         Offsets<2> start = lines[index];
         i64 end = index < count ? len : 0;
-        float guess = 0;
-        if (centered) {
-            for (i64 at = teams.member(); at < end; at += teams.size) guess += x[start.of[0] + line[at].of[0]];
-            guess = teams.combine(guess, add) / len;
-        }
-        // What rounding left of the mean is found along with the variance.
-        Compensated distances, squares;
-        for (i64 at = teams.member(); at < end; at += teams.size) {
-            float distance = x[start.of[0] + line[at].of[0]] - guess;
-            distances.add(distance);
-            squares.add(distance * distance);
-        }
-        float rest = centered ? teams.combine(distances.total, add) / len : 0;
-        float variance = maximum(teams.combine(squares.total, add) / len - rest * rest, 0.0f);
-        float scale = 1 / sqrtf(variance + epsilon);
+        auto read = [&](i64 at) { return x[start.of[0] + line[at].of[0]]; };
+        Standard standard = standard_of(read, end, len, teams, centered, epsilon);
         for (i64 at = teams.member(); at < end; at += teams.size) {
             Offsets<2> offsets = line[at];
             i64 place = start.of[0] + offsets.of[0], channel = start.of[1] + offsets.of[1];
-            float value = (x[place] - guess - rest) * scale;
-            result[place] = fmaf(value, weight ? weight[channel] : 1, bias ? bias[channel] : 0);
+            result[place] = fmaf(standard(x[place]), weight ? weight[channel] : 1, bias ? bias[channel] : 0);
+        }
+    }
+}
+
+// The same for contiguous rows, to which the residual is added first unless it is null.
+KERNEL norm_of_sum(void* result, const void* x, const void* residual, const float* weight, const float* bias,
+                   Format format, i64 count, i64 len, Teams teams, int centered, float epsilon) {
+    FOR_EACH_LINE(row, count, teams) {
+        i64 start = row * len, end = row < count ? len : 0;
+        auto read = [&](i64 at) {
+            float value = format.load(x, start + at);
+            return residual ? format.round(value + format.load(residual, start + at)) : value;
+        };
+        Standard standard = standard_of(read, end, len, teams, centered, epsilon);
+        for (i64 at = teams.member(); at < end; at += teams.size) {
+            format.store(result, start + at, fmaf(standard(read(at)), weight ? weight[at] : 1, bias ? bias[at] : 0));
         }
     }
 }

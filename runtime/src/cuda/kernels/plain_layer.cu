@@ -1,12 +1,19 @@
-// The elements of a convolution that is not quantized.
+// The elements of a product or a convolution that is not quantized.
 
 typedef T Input;
 typedef T Weight;
 
 struct Layer {
     T* result;
-    const T* bias;
+    // Either may be null. The residual is laid out as the result is.
+    const T *bias, *residual;
+    Activation activation;
 
     T read(Input x) const { return x; }
-    void store(i64 at, i64 channel, T sum) const { result[at] = bias ? plus(sum, bias[channel]) : sum; }
+
+    void store(i64 at, i64 channel, T sum) const {
+        if (bias) sum = plus(sum, bias[channel]);
+        if (residual) sum = plus(sum, residual[at]);
+        result[at] = activation(sum);
+    }
 };

@@ -19,7 +19,7 @@ typedef unsigned long long u64;
 #define INF __int_as_float(0x7f800000)
 
 // What a kernel may leave in its `fault`.
-enum { DIVISION_BY_ZERO = 1, NEGATIVE_POWER, INDEX_OUT_OF_RANGE, WINDOWS_SUM_TO_ZERO };
+enum { DIVISION_BY_ZERO = 1, NEGATIVE_POWER, INDEX_OUT_OF_RANGE, WINDOWS_SUM_TO_ZERO, WRONG_PARAMETER };
 
 // The grid's threads share out `count` items.
 #define FOR_EACH(item, count) \

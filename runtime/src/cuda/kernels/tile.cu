@@ -18,10 +18,10 @@ constexpr int THREADS = 16;
 constexpr int TILE = THREADS * SIDE;
 // How much of the depth is in shared memory at a time.
 constexpr int SLICE = 16;
-// A thread's rows and columns come in runs of four, which it reads from shared memory at once.
-constexpr int RUN = 4;
+// A thread's rows and columns come in runs, which it reads from shared memory at once.
+constexpr int RUN = SIDE < 4 ? SIDE : 4;
 
-struct alignas(16) Run {
+struct alignas(4 * RUN) Run {
     T of[RUN];
 };
 
@@ -49,6 +49,45 @@ template <class Read> struct Factor {
 };
 
 template <class Read> Factor<Read> factor(bool is_deep, Read read) { return {read, is_deep}; }
+
+struct alignas(16) Four {
+    T of[4];
+};
+
+// Whether each of these addresses and strides suits a load of 128 bits.
+template <class... Strides> bool are_wide(const void* address, Strides... strides) {
+    return sizeof(Four) == 16 && (u64)address % 16 == 0 && (... | strides) % 4 == 0;
+}
+
+// A factor that reads four steps at once if `is_wide`. `locate(place, step)` gives the address of the element that the
+// other factor would read, or null outside the operand.
+template <class Narrow, class Locate> struct WideFactor {
+    Narrow narrow;
+    bool is_wide;
+    Locate locate;
+
+    void stage(Slice& slice, i64 first, int steps) const {
+        if (sizeof(*locate(0, 0)) != 4 || !is_wide) return narrow.stage(slice, first, steps);
+#pragma unroll
+        for (int done = 0; done < TILE; done += BLOCK / (SLICE / 4)) {
+            int place = done + threadIdx.x / (SLICE / 4), step = threadIdx.x % (SLICE / 4) * 4;
+            if (place >= TILE) break;
+            const Four* from = step < steps ? (const Four*)locate(place, first + step) : nullptr;
+            Four four = from ? *from : Four{};
+#pragma unroll
+            for (int at = 0; at < 4; at++) slice[step + at][place / RUN].of[place % RUN] = four.of[at];
+        }
+    }
+};
+
+// `value` makes a T of an element.
+template <class Locate, class Value> auto located_factor(bool is_deep, bool is_wide, Locate locate, Value value) {
+    auto narrow = factor(is_deep, [=](int place, i64 step) {
+        auto element = locate(place, step);
+        return element ? (T)value(*element) : T{};
+    });
+    return WideFactor<decltype(narrow), Locate>{narrow, is_wide, locate};
+}
 
 struct Slices {
     Slice left, right;
@@ -85,3 +124,36 @@ void accumulate(T (&sums)[SIDE][SIDE], Slices& shared, i64 depth, const Left& le
 // Runs a statement for each `[i][j]` of a thread's sums, which stay in registers only if the loops are unrolled.
 #define FOR_EACH_SUM(i, j) \
     _Pragma("unroll") for (int i = 0; i < SIDE; i++) _Pragma("unroll") for (int j = 0; j < SIDE; j++)
+
+// Where there are too few tiles to fill the GPU, several blocks each sum a part of a tile's depth.
+struct Split {
+    i64 parts;
+    // Room for the sums of each part of each tile.
+    T* sums;
+    // How many parts of each tile are done. They are zero between kernels.
+    u32* arrivals;
+
+    // Where a part starts. All but the last have whole slices.
+    i64 start(i64 part, i64 depth) const { return min((depth + SLICE - 1) / SLICE * part / parts * SLICE, depth); }
+
+    // True for the block that finishes last, whose sums become the total. It adds the parts in their order, so the
+    // result is the same each time. Each thread of the block must call it.
+    template <class Sum> bool gather(Sum (&own)[SIDE][SIDE], i64 tile, i64 part) const {
+        if constexpr (sizeof(Sum) == 4 && SIDE <= 4) {
+            if (parts == 1) return true;
+            volatile Sum* all = sums + tile * parts * TILE * TILE + threadIdx.x;
+            FOR_EACH_SUM(i, j) all[part * TILE * TILE + (i * SIDE + j) * BLOCK] = own[i][j];
+            __threadfence();
+            __syncthreads();
+            if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(arrivals + tile, 1) == parts - 1)) return false;
+            if (threadIdx.x == 0) atomicExch(arrivals + tile, 0);
+            __threadfence();
+            FOR_EACH_SUM(i, j) own[i][j] = 0;
+#pragma unroll 1
+            for (int other = 0; other < parts; other++, all += TILE * TILE) {
+                FOR_EACH_SUM(i, j) own[i][j] += all[(i * SIDE + j) * BLOCK];
+            }
+        }
+        return true;
+    }
+};

@@ -12,7 +12,6 @@ use super::Cuda;
 use super::launch::{MOST_AXES, Out, Words, items};
 use crate::backend::{Compiled, MapKernels};
 use crate::expr::{Expression, Operand, OperandType, Program, Shape, Strength, broadcast_stride};
-use crate::tensor::faults;
 use crate::{Result, Tensor, memory_order};
 
 /// A program's kernel on each device that has run it, by ordinal.
@@ -35,7 +34,7 @@ impl MapKernels for Cuda {
         for operand in operands {
             described.0.extend(self.describe(operand)?);
         }
-        let fault = program.may_fail().then(faults::word).transpose()?;
+        let fault = program.may_fail().then(|| self.fault_word()).transpose()?;
         let kernel = self.map_kernel(compiled)?;
         self.launch(
             kernel,

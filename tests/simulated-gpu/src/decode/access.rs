@@ -10,12 +10,13 @@ use crate::ptx::{Kind, Operand, Space, Type};
 
 impl Decoder<'_> {
     pub(super) fn access(&mut self, opcode: &mut Opcode, operands: &[Operand]) -> Result<()> {
+        let is_volatile = opcode.take("volatile");
         // Caching and ordering mean nothing where one step runs at a time.
-        while opcode.take_any(&["nc", "ca", "cg", "cs", "volatile", "relaxed", "cta", "gpu", "v2", "v4"]).is_some() {}
+        while opcode.take_any(&["nc", "ca", "cg", "cs", "relaxed", "cta", "gpu", "v2", "v4"]).is_some() {}
         let (ty, space) = (opcode.ty()?, opcode.take_with(Space::named).unwrap_or(Space::Generic));
         match (opcode.name, operands) {
             ("ld", [targets, address]) => {
-                let (targets, mut access) = (self.elements(targets)?, self.address(address, space, ty)?);
+                let (targets, mut access) = (self.elements(targets)?, self.address(address, space, ty, is_volatile)?);
                 if targets.contains(&access.base) {
                     access.base = self.temporary([access.base; 3], |base, _, _| base);
                 }
@@ -24,7 +25,9 @@ impl Decoder<'_> {
                 }
             }
             ("st", [address, sources]) => {
-                for (access, source) in each_element(self.address(address, space, ty)?, self.elements(sources)?) {
+                for (access, source) in
+                    each_element(self.address(address, space, ty, is_volatile)?, self.elements(sources)?)
+                {
                     self.push(Step::Store { access, source });
                 }
             }
@@ -36,7 +39,7 @@ impl Decoder<'_> {
                     _ => return Err(unknown()),
                 };
                 let update = opcode.take_with(|name| update(name, ty, space)).ok_or_else(unknown)?;
-                let access = self.address(address, space, ty)?;
+                let access = self.address(address, space, ty, is_volatile)?;
                 self.push(Step::Atomic { access, target, sources, update });
             }
             _ => return Err(unknown()),
@@ -51,7 +54,7 @@ impl Decoder<'_> {
         }
     }
 
-    fn address(&mut self, operand: &Operand, mut space: Space, ty: Type) -> Result<Access> {
+    fn address(&mut self, operand: &Operand, mut space: Space, ty: Type, is_volatile: bool) -> Result<Access> {
         let Operand::Address(base, offset) = operand else { return Err(unknown()) };
         let mut is_fixed = false;
         if let Operand::Name(name) = &**base
@@ -61,7 +64,15 @@ impl Decoder<'_> {
         } else if space == Space::Param && !self.calls.is_empty() {
             space = Space::Local;
         }
-        Ok(Access { space, base: self.register(base)?, is_fixed, offset: *offset, size: ty.size(), align: ty.size() })
+        Ok(Access {
+            space,
+            base: self.register(base)?,
+            is_fixed,
+            is_volatile,
+            offset: *offset,
+            size: ty.size(),
+            align: ty.size(),
+        })
     }
 }
 

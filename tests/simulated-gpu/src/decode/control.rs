@@ -13,6 +13,7 @@ impl Decoder<'_> {
         while opcode.take_any(&["uni", "sync", "aligned", "cta", "gl"]).is_some() {}
         let step = match (opcode.name, operands) {
             ("call", [List(results), Name(name), List(arguments)]) => return self.inline(name, results, arguments),
+            ("call", [Name(name), _]) if name == "__assertfail" => Step::FailAssertion,
             ("call", [Name(name), List(arguments)]) => return self.inline(name, &[], arguments),
             ("membar", []) => return Ok(()),
             ("ret", []) => self.calls.last().map_or(Step::Exit, |&(_, label)| Step::Branch { condition: None, label }),

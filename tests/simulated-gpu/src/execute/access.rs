@@ -56,6 +56,9 @@ impl Block<'_> {
                 fill(target, runs, value);
                 Ok(())
             }
+            Space::Global if access.is_volatile => each(registers, "load", access, runs, |thread, address| {
+                self.global.update::<N>(address, |old| old).map(|value| set(thread, value))
+            }),
             Space::Global => each(registers, "load", access, runs, |thread, address| {
                 self.global.load::<N>(address, thread).map(|value| set(thread, value))
             }),
@@ -70,6 +73,11 @@ impl Block<'_> {
 
     fn store_each<const N: usize>(&mut self, access: Access, source: Register, runs: &Runs) -> Result<()> {
         let source = self.registers.column(source);
+        if access.is_volatile && access.space == Space::Global {
+            return each(self.registers, "store", access, runs, |thread, address| {
+                self.global.upload(address, &source[thread].get().to_le_bytes()[..N])
+            });
+        }
         each(self.registers, "store", access, runs, |thread, address| {
             self.store_one::<N>(access.space, address, thread, source[thread].get())
         })

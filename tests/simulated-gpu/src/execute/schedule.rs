@@ -94,6 +94,7 @@ impl Block<'_> {
                     return Ok(());
                 }
                 Step::Trap => return Err(fault!(LaunchFailed, "the kernel trapped")),
+                Step::FailAssertion => return Err(fault!(Assert, "the kernel failed an assertion")),
             }
             *at = next;
         }

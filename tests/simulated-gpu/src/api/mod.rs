@@ -3,16 +3,17 @@
 
 #![allow(non_snake_case)]
 
+mod graphs;
+mod streams;
+
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use crate::driver::{self, CURRENT, Counts, Driver};
-use crate::fault::{Fault, Result, fault, name_of_code};
-use crate::launch::Launch;
+use crate::fault::{Result, fault, name_of_code};
 use crate::log;
-use crate::memory::Violation;
 
 /// Where a result goes.
 type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
@@ -21,6 +22,7 @@ static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
 
 thread_local! {
     static LAST_FAULT: RefCell<CString> = RefCell::default();
+    static KERNELS: RefCell<CString> = RefCell::default();
 }
 
 fn call(body: impl FnOnce(&mut Driver) -> Result<()>) -> u32 {
@@ -40,14 +42,6 @@ fn query<T>(out: Out<T>, body: impl FnOnce(&mut Driver) -> Result<T>) -> u32 {
         out.ok_or_else(|| fault!(InvalidValue, "the place for the result is null"))?.write(body(driver)?);
         Ok(())
     })
-}
-
-fn refused(what: &str, address: u64) -> impl FnOnce(Violation) -> Fault {
-    move |violation| fault!(InvalidValue, "{what} at {address:#x}: {violation}")
-}
-
-fn default_stream(stream: usize) -> Result<()> {
-    if stream <= 1 { Ok(()) } else { Err(fault!(NotSupported, "only the legacy default stream is simulated")) }
 }
 
 #[unsafe(no_mangle)]
@@ -108,63 +102,13 @@ extern "C" fn cuCtxGetCurrent(context: Out<usize>) -> u32 {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuStreamSynchronize(stream: usize) -> u32 {
-    call(|driver| {
-        driver.memory()?;
-        driver.counts.synchronizations += 1;
-        default_stream(stream)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuCtxSynchronize() -> u32 {
-    cuStreamSynchronize(0)
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn cuMemAlloc_v2(address: Out<u64>, size: usize) -> u32 {
     query(address, |driver| driver.allocate(size))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuMemFree_v2(address: u64) -> u32 {
-    call(|driver| driver.memory()?.free(address).map_err(refused("free", address)))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyHtoDAsync_v2(target: u64, source: *const u8, len: usize, stream: usize) -> u32 {
-    // SAFETY: the caller gives `len` readable bytes.
-    let bytes = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(source, len) } };
-    call(|driver| {
-        default_stream(stream)?;
-        driver.counts.uploads += 1;
-        driver.memory()?.upload(target, bytes).map_err(refused("upload", target))
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyDtoH_v2(target: *mut u8, source: u64, len: usize) -> u32 {
-    call(|driver| {
-        driver.counts.downloads += 1;
-        let bytes = driver.memory()?.download(source, len).map_err(refused("download", source))?;
-        // SAFETY: the caller gives `len` writable bytes, and so many were downloaded.
-        unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), len) };
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyHtoD_v2(target: u64, source: *const u8, len: usize) -> u32 {
-    // SAFETY: the caller makes the same promise.
-    unsafe { cuMemcpyHtoDAsync_v2(target, source, len, 0) }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemcpyDtoDAsync_v2(target: u64, source: u64, len: usize, stream: usize) -> u32 {
-    call(|driver| {
-        default_stream(stream)?;
-        driver.memory()?.copy(target, source, len).map_err(refused("copy to or from memory", target))
-    })
+    call(|driver| driver.free(address))
 }
 
 #[unsafe(no_mangle)]
@@ -181,53 +125,31 @@ unsafe extern "C" fn cuModuleGetFunction(function: Out<usize>, module: usize, na
     query(function, |driver| driver.function(module, &name.to_string_lossy()))
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuLaunchKernel(
-    function: usize,
-    grid_x: u32,
-    grid_y: u32,
-    grid_z: u32,
-    block_x: u32,
-    block_y: u32,
-    block_z: u32,
-    shared: u32,
-    stream: usize,
-    pointers: *const *const u8,
-    extra: *const *const u8,
-) -> u32 {
-    call(|driver| {
-        default_stream(stream)?;
-        if !pointers.is_null() {
-            return Err(fault!(NotSupported, "kernelParams has no sizes to check; pass the arguments through `extra`"));
-        }
-        let [grid, block] =
-            [[grid_x, grid_y, grid_z], [block_x, block_y, block_z]].map(|sizes| sizes.map(|n| n as usize));
-        // SAFETY: the caller gives what `extra` is documented to be.
-        let arguments = unsafe { packed_arguments(extra) }?;
-        driver.launch(function, &Launch { grid, block, shared: shared as usize, arguments })
-    })
-}
-
-/// # Safety
-/// `extra` is null, or lists keys and values up to a null key. Key 1 has a buffer, and key 2 the address of its size.
-unsafe fn packed_arguments(mut extra: *const *const u8) -> Result<Vec<u8>> {
-    let (mut buffer, mut size) = (std::ptr::null(), 0);
-    // SAFETY: as the caller promises.
-    unsafe {
-        while !extra.is_null() && !(*extra).is_null() {
-            match (*extra).addr() {
-                1 => buffer = *extra.add(1),
-                2 => size = *(*extra.add(1)).cast::<usize>(),
-                key => return Err(fault!(InvalidValue, "`extra` has the unknown key {key}")),
-            }
-            extra = extra.add(2);
-        }
-        Ok(if buffer.is_null() { Vec::new() } else { std::slice::from_raw_parts(buffer, size).to_vec() })
-    }
-}
-
 /// Not a call of the real driver. It lets a test hold a program to so many copies, allocations and waits.
 #[unsafe(no_mangle)]
 extern "C" fn simulated_gpu_counts(counts: Out<Counts>) -> u32 {
     query(counts, |driver| Ok(driver.counts))
+}
+
+/// Not a call of the real driver. It gives the name and the blocks of each kernel that was queued since its last call,
+/// one to a line. The text lasts until its next call on this thread.
+#[unsafe(no_mangle)]
+extern "C" fn simulated_gpu_kernels(text: Out<*const c_char>) -> u32 {
+    query(text, |driver| {
+        let lines = driver.queued_kernels.replace(String::new()).unwrap_or_default();
+        KERNELS.set(CString::new(lines).unwrap_or_default());
+        Ok(KERNELS.with_borrow(|text| text.as_ptr()))
+    })
+}
+
+/// # Safety
+/// There are `len` items from `first`, which may be null if there are none.
+unsafe fn items<'a, T>(first: *const T, len: usize) -> &'a [T] {
+    // SAFETY: as the caller promises.
+    if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, len) } }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) -> u32 {
+    query(total, |_| driver::capacity()).max(query(free, Driver::free_bytes))
 }
