@@ -159,7 +159,7 @@ def test_inspect_names_what_the_host_runs_with_no_gpu(tmp_path):
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     found = json.loads(inspect("--device", "cuda", "--json"))["methods"][0]["on_host"]
-    names = ["linalg_inv", "linalg_matrix_norm", "digamma", "rand_like"]
+    names = ["linalg_inv", "linalg_matrix_norm", "digamma"]
     assert [(use["what"], use["count"]) for use in found] == [(f"aten::{name}", 1) for name in names]
     assert "run on the host:\n      1  aten::linalg_inv" in inspect("--device", "cuda")
     assert "run on the host" not in inspect()

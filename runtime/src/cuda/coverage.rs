@@ -1,7 +1,7 @@
 //! The ops whose work the host does for the CUDA back end.
 
 use unjit_graph::Primitive;
-use unjit_graph::ops::{DetectOp, IndexOp, LinalgOp, QuantizedOp, RandomOp, SpectralOp};
+use unjit_graph::ops::{DetectOp, IndexOp, LinalgOp, QuantizedOp, SpectralOp};
 
 use crate::Value;
 
@@ -21,11 +21,10 @@ pub(crate) fn runs_on_host<'v>(op: Primitive, constant: impl Fn(usize) -> Option
         Primitive::Linalg(LinalgOp::MatrixPower) => constant(1).is_none_or(|power| matches!(power, Value::Int(..0))),
         Primitive::Linalg(op) => op != LinalgOp::MatrixExp,
         Primitive::Align(_)
-        | Primitive::Detect(DetectOp::RotatedOverlap | DetectOp::RegionAlign | DetectOp::RegionPool)
+        | Primitive::Detect(DetectOp::RotatedOverlap | DetectOp::RegionPool)
         | Primitive::Index(IndexOp::EmbeddingBag)
         | Primitive::Quantized(QuantizedOp::DequantizeRows | QuantizedOp::ChooseParameters)
-        | Primitive::Spectral(SpectralOp::RecursiveFilter)
-        | Primitive::Random(RandomOp::Draw) => true,
+        | Primitive::Spectral(SpectralOp::RecursiveFilter) => true,
         _ => false,
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use half::f16;
+use unjit_driver::Element;
 use unjit_graph::DType;
 
 use super::{fitting_residual, tensor_of};
@@ -9,6 +11,7 @@ use crate::backend::{ConvShape, Kernel, Layer, Product, WeightCache};
 use crate::cuda::Cuda;
 use crate::cuda::format::format_of;
 use crate::cuda::layers::FOUR;
+use crate::cuda::libraries::element_of;
 use crate::cuda::operands::Operands;
 use crate::tensor::with_memory_limit;
 use crate::{Buffer, Context, Dims, Result, Tensor, Value, channels_last_strides, contiguous_strides, dense_strides};
@@ -26,8 +29,9 @@ struct Constants {
 pub(super) struct FoldedLayer {
     cuda: Cuda,
     layer: Layer,
-    /// The libraries take the layer's own dtype, and our kernels float32.
-    stored: Constants,
+    /// The libraries take the layer's own dtype, unless the scale makes a constant too large for that.
+    stored: Option<Constants>,
+    /// Our kernels take float32.
     wide: Constants,
 }
 
@@ -36,6 +40,13 @@ fn get_or_make<T>(slot: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Resul
         Some(made) => Ok(made),
         None => with_memory_limit(None, make).map(|made| slot.get_or_init(|| made)),
     }
+}
+
+fn may_overflow(layer: &Layer) -> bool {
+    let largest = |x: &Tensor| x.to_f64s().into_iter().map(f64::abs).fold(0.0, f64::max);
+    let weight = layer.scale.iter().map(|scale| largest(scale) * largest(&layer.weight));
+    layer.weight.dtype() == DType::F16
+        && weight.chain(layer.bias.iter().map(largest)).any(|size| size > f16::MAX.into())
 }
 
 impl FoldedLayer {
@@ -53,9 +64,9 @@ impl FoldedLayer {
             Constants { dtype, weight: cache.slot(&[&layer.weight], &details), bias: OnceLock::new() }
         };
         Some(FoldedLayer {
-            cuda,
+            cuda: Cuda { precision: layer.precision.and_then(element_of).unwrap_or(Element::F32), ..cuda },
             layer: layer.clone(),
-            stored: constants(layer.weight.dtype()),
+            stored: (!may_overflow(layer)).then(|| constants(layer.weight.dtype())),
             wide: constants(DType::F32),
         })
     }
@@ -127,7 +138,9 @@ impl FoldedLayer {
         in_library: impl FnOnce(Operands) -> Result<Option<Tensor>>,
         own: impl FnOnce(Operands) -> Result<Option<Tensor>>,
     ) -> Result<Option<Tensor>> {
-        if let Some(result) = in_library(self.operands(&self.stored, x, residual)?)? {
+        if let Some(stored) = &self.stored
+            && let Some(result) = in_library(self.operands(stored, x, residual)?)?
+        {
             return Ok(Some(result));
         }
         let widen = |x: &Tensor| self.cuda.cast(x, DType::F32);
