@@ -50,12 +50,12 @@ pub struct Parameter {
 }
 
 impl Model {
-    /// Loads a `.pt` or a `.unjit` file. [`Options`] has more choices.
+    /// Loads a `.pt`, a `.pt2` or a `.unjit` file. [`Options`] has more choices.
     pub fn load(path: impl AsRef<Path>) -> Result<Model> {
         Options::new().load(path)
     }
 
-    /// Loads the contents of a `.pt` or a `.unjit` file.
+    /// Loads the contents of a `.pt`, a `.pt2` or a `.unjit` file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
         Options::new().load_bytes(bytes)
     }

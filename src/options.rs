@@ -106,7 +106,7 @@ impl Options {
         self
     }
 
-    /// Loads a `.pt` or a `.unjit` file. Its contents tell which it is.
+    /// Loads a `.pt`, a `.pt2` or a `.unjit` file. Its contents tell which it is.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
         self.open(path.as_ref())
     }
@@ -132,7 +132,7 @@ impl Options {
         read().map_err(|error| error.within(format_args!("cannot load {}", path.display())))
     }
 
-    /// Loads the contents of a `.pt` or a `.unjit` file.
+    /// Loads the contents of a `.pt`, a `.pt2` or a `.unjit` file.
     pub fn load_bytes(&self, mut bytes: &[u8]) -> Result<Model> {
         if bytes.starts_with(&unjit_graph::file::MAGIC) {
             let length = bytes.len() as u64;

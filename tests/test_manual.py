@@ -17,6 +17,7 @@ PAGES = {
     "CONTRIBUTING.md": 0,
     "docs/architecture.md": 0,
     "docs/cli.md": 4,
+    "docs/exported.md": 4,
     "docs/loaders.md": 0,
     "docs/migrating.md": 4,
     "docs/performance.md": 0,

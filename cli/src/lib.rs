@@ -21,7 +21,7 @@ use unjit::{Loader, Model, Options};
 #[derive(Parser)]
 #[command(name = "unjit", bin_name = "unjit", version)]
 enum Command {
-    /// Convert a TorchScript .pt file to a .unjit file
+    /// Convert a TorchScript .pt file or an exported .pt2 program to a .unjit file
     Convert(convert::Convert),
     /// Call a model on files, and write or summarize its results
     Run(run::Run),
@@ -38,7 +38,7 @@ enum Command {
 /// The model, and how to load it.
 #[derive(Args)]
 struct Source {
-    /// A .pt or a .unjit file
+    /// A .pt, a .pt2 or a .unjit file
     model: PathBuf,
     /// What reads a .pt file [default: tch where it is installed, or else native]
     #[arg(long, value_name = "tch|native")]

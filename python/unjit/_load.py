@@ -31,7 +31,7 @@ def load(
     map_location: Any = None,
     _extra_files: dict[str, Any] | None = None,
 ) -> Model:
-    """Loads a .unjit or a TorchScript .pt file, from a path, bytes or a file object.
+    """Loads a .unjit file, a TorchScript .pt file or an exported .pt2 program, from a path, bytes or a file object.
 
     Args:
         device: where the model runs: "cpu", "cuda" or "cuda:N".
@@ -59,7 +59,7 @@ def from_pytorch(
     threads: int | None = None,
     loader: str | None = None,
 ) -> Model:
-    """Converts a TorchScript model: a live ScriptModule, or a .pt file's path, bytes or file object.
+    """Converts a model: a live ScriptModule or ExportedProgram, or a .pt or .pt2 file's path, bytes or file object.
 
     Args:
         inputs: a (name, shape) pair for each argument of `forward`, in order. Every call is held to it. A shape is a
@@ -110,6 +110,10 @@ def _path_or_bytes(source: Any) -> str | bytes:
         if isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
             buffer = io.BytesIO()
             torch.jit.save(source, buffer)
+            return buffer.getvalue()
+        if (export := sys.modules.get("torch.export")) and isinstance(source, export.ExportedProgram):
+            buffer = io.BytesIO()
+            export.save(source, buffer)
             return buffer.getvalue()
         if isinstance(source, torch.nn.Module):
             raise Error("this module is not TorchScript; pass `torch.jit.script(module)` or `torch.jit.trace(...)`")

@@ -1,4 +1,4 @@
-//! The zip archive that a `.pt` file is, with the checks that libtorch leaves out.
+//! The zip archive that a `.pt` or a `.pt2` file is, with the checks that libtorch leaves out.
 
 use std::io::{BufReader, Cursor, Read, Seek};
 
@@ -10,12 +10,16 @@ use zip::read::{ArchiveOffset, Config};
 
 use super::error::{LoadError, Result, damaged};
 use super::pickle::{Id, Pickle};
-use super::{File, identify, limits};
+use super::{File, export, identify, limits};
 
-/// Every record of an archive. Their checksums are right, and each storage is as long as its pickle says.
+/// The members of a zip archive, whose checksums are right, by their names below the top folder.
+///
+/// Each has an allocation of its own, so it can be freed alone.
+pub struct Records(IndexMap<String, Bytes>);
+
+/// A TorchScript file. Each storage is as long as its pickle says.
 pub struct Archive {
-    /// By their names below the top folder. Each has an allocation of its own, so it can be freed alone.
-    records: IndexMap<String, Bytes>,
+    pub records: Records,
     /// The module tree.
     pub data: Pickle,
     /// The tuple of the code's `CONSTANTS`.
@@ -55,25 +59,30 @@ fn read_start(source: &mut dyn Read) -> Result<Vec<u8>> {
     Ok(start)
 }
 
-fn read_records(source: &mut dyn Source, length: u64) -> Result<IndexMap<String, Bytes>> {
+/// `check_names` may refuse the archive before it is unpacked, and `limit` bounds the bytes that it unpacks to.
+fn read_records(source: &mut dyn Source, check_names: fn(&[String]) -> Result<()>, limit: u64) -> Result<Records> {
     read_start(source)?;
     let broken = |error: zip::result::ZipError| damaged(error.to_string());
     // The file starts with its first record. Left to search for that, the reader can be misled by a record's padding.
     let zip = ZipArchive::with_config(Config { archive_offset: ArchiveOffset::Known(0) }, source);
     let mut zip = zip.map_err(|error| damaged(format!("its table of contents is missing or unreadable: {error}")))?;
     let names: Vec<_> = zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
-    identify::check_members(&names)?;
+    check_names(&names)?;
     // No checksum covers a name, but each is stored twice.
     zip.validate_header_consistency().map_err(broken)?;
 
-    let (mut records, mut room) = (IndexMap::new(), limits::max_unpacked(length));
+    let has_top_folder = !names.iter().any(|name| export::MARKERS.contains(&name.as_str()));
+    let (mut records, mut room) = (IndexMap::new(), limit);
     for (index, name) in names.iter().enumerate() {
-        let Some((_, name)) = name.split_once('/').filter(|_| !name.ends_with('/')) else { continue };
+        let name = if has_top_folder { name.split_once('/').map_or("", |(_, rest)| rest) } else { name };
+        if name.is_empty() || name.ends_with('/') {
+            continue;
+        }
         let member = zip.by_index(index).map_err(broken)?;
         let size = member.size();
-        room = room.checked_sub(size).ok_or_else(|| {
-            LoadError::OverLimit(format!("it unpacks to more than {} bytes", limits::max_unpacked(length)))
-        })?;
+        room = room
+            .checked_sub(size)
+            .ok_or_else(|| LoadError::OverLimit(format!("it unpacks to more than {limit} bytes")))?;
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(usize::try_from(size).unwrap_or(usize::MAX)).map_err(std::io::Error::from)?;
         // The checksum is compared at the member's end, so one more byte is asked for.
@@ -83,16 +92,22 @@ fn read_records(source: &mut dyn Source, length: u64) -> Result<IndexMap<String,
         }
         records.entry(name.to_owned()).or_insert(bytes.into());
     }
-    Ok(records)
+    Ok(Records(records))
 }
 
 impl Archive {
     pub fn read(file: File<'_>) -> Result<Archive> {
-        let records = match file {
-            File::Bytes(bytes) => read_records(&mut Cursor::new(bytes), bytes.len() as u64)?,
-            File::Path(path) => read_records(&mut BufReader::new(std::fs::File::open(path)?), path.metadata()?.len())?,
-        };
-        let pickle = |name| Pickle::parse(records.get(name).ok_or_else(|| damaged(format!("{name} is missing")))?);
+        Archive::new(Records::read(file)?)
+    }
+
+    pub fn new(records: Records) -> Result<Archive> {
+        if export::is_exported(&records) {
+            return Err(LoadError::NotTorchScript {
+                what: "an exported program",
+                advice: "to compare it with PyTorch, save some calls with `unjit.recorder` and give a --recording",
+            });
+        }
+        let pickle = |name| Pickle::parse(records.require(name)?);
         let archive = Archive { data: pickle("data.pkl")?, constants: pickle("constants.pkl")?, records };
         for (folder, pickle) in [("data", &archive.data), ("constants", &archive.constants)] {
             pickle.persistent_ids().try_for_each(|id| archive.storage(folder, pickle, id).map(drop))?;
@@ -100,24 +115,61 @@ impl Archive {
         Ok(archive)
     }
 
-    pub fn records(&self) -> &IndexMap<String, Bytes> {
-        &self.records
-    }
-
-    pub fn record(&self, name: &str) -> Option<&Bytes> {
-        self.records.get(name)
+    pub fn storage(&self, folder: &str, pickle: &Pickle, id: Id) -> Result<Storage<'_>> {
+        self.records.storage(folder, pickle, id)
     }
 
     /// The format version, which says what some operators meant when the file was saved.
     pub fn version(&self) -> Result<u32> {
-        let record = self.record(".data/version").or(self.record("version"));
+        let record = self.records.get(".data/version").or(self.records.get("version"));
         let version = record.and_then(|bytes| std::str::from_utf8(bytes).ok()?.trim().parse().ok());
         version.ok_or_else(|| damaged("it states no version"))
     }
+}
 
-    pub fn extra_files(&self) -> IndexMap<String, Bytes> {
-        let extra = |(name, bytes): (&String, &Bytes)| Some((name.strip_prefix("extra/")?.into(), bytes.clone()));
-        self.records.iter().filter_map(extra).collect()
+impl Records {
+    /// Refuses what is neither TorchScript nor an exported program.
+    pub fn read(file: File<'_>) -> Result<Records> {
+        let read = |source: &mut dyn Source, length| {
+            read_records(source, identify::check_members, limits::max_unpacked(length))
+        };
+        match file {
+            File::Bytes(bytes) => read(&mut Cursor::new(bytes), bytes.len() as u64),
+            File::Path(path) => read(&mut BufReader::new(std::fs::File::open(path)?), path.metadata()?.len()),
+        }
+    }
+
+    /// A record that `torch.save` wrote, which is an archive itself. That compresses nothing, so it may not grow.
+    pub fn nested(&self, name: &str) -> Result<Records> {
+        let bytes = self.require(name)?;
+        if !bytes.starts_with(b"PK") {
+            return Err(damaged(format!("{name:?} is not what `torch.save` writes")));
+        }
+        read_records(&mut Cursor::new(bytes), |_| Ok(()), bytes.len() as u64)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Bytes)> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Bytes> {
+        self.0.get(name)
+    }
+
+    pub fn require(&self, name: &str) -> Result<&Bytes> {
+        self.get(name).ok_or_else(|| damaged(format!("{} is missing", name.escape_debug())))
+    }
+
+    /// The records below a folder such as `extra/`, by their names there.
+    pub fn below(&self, folder: &str) -> IndexMap<String, Bytes> {
+        self.iter().filter_map(|(name, bytes)| Some((name.strip_prefix(folder)?.into(), bytes.clone()))).collect()
+    }
+
+    pub fn check_byte_order(&self) -> Result<()> {
+        match self.get("byteorder") {
+            Some(order) if order != "little" => Err(LoadError::Unsupported("big-endian tensors".into())),
+            _ => Ok(()),
+        }
     }
 
     /// The storage that a pickle's persistent id names.
@@ -130,7 +182,7 @@ impl Archive {
         // A key is a number. A long one would be copied for each tensor that names it.
         let key = pickle.str(key).ok().filter(|key| key.len() <= 64).ok_or_else(|| damaged("a storage has no key"))?;
         let name = format!("{folder}/{key}");
-        let bytes = self.record(&name).ok_or_else(|| damaged(format!("the storage {name:?} is missing")))?;
+        let bytes = self.get(&name).ok_or_else(|| damaged(format!("the storage {name:?} is missing")))?;
         let is_meta = pickle.str(device).is_ok_and(|device| device == "meta");
         if !is_meta && pickle.size(count)? > bytes.len() / dtype.size() {
             return Err(damaged(format!("the storage {name:?} is shorter than its tensors")));

@@ -1,4 +1,4 @@
-//! Why a `.pt` file does not load.
+//! Why a file does not load.
 
 use crate::schema::SchemaError;
 
@@ -13,6 +13,8 @@ pub enum LoadError {
     Damaged(String),
     #[error("it holds {0}, which unjit does not support")]
     Unsupported(String),
+    #[error("it holds only code that AOTInductor compiled, and no graph; save the program with `torch.export.save`")]
+    OnlyCompiledCode,
     #[error("it is over a limit: {0}")]
     OverLimit(String),
     #[error("its code cannot be read, at {file}:{line}: {message}")]

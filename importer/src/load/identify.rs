@@ -1,9 +1,9 @@
-//! Tells what a file is, when it is not TorchScript.
+//! Tells what a file is, when it is not a model that unjit reads.
 
-use super::LoadError;
+use super::{LoadError, export};
 
 const FROM_PYTHON: &str = "build the model in Python, load these weights into it, and save it with \
-    `torch.jit.script(model).save(path)` or `torch.jit.trace(model, example).save(path)`";
+    `torch.jit.script(model).save(path)`, `torch.jit.trace(model, example).save(path)` or `torch.export.save`";
 const FROM_ORIGINAL: &str = "save the PyTorch model that it came from with `torch.jit.save`";
 const DOWNLOAD: &str = "download or save it again";
 const UNPACK: &str = "unpack it, and open the .pt file inside";
@@ -36,21 +36,18 @@ pub fn check_start(start: &[u8]) -> Result<(), LoadError> {
         // A protobuf that opens with its IR version, and goes on with a later field of `ModelProto`.
         [0x08, 1..=0x7f, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => ("an ONNX model", FROM_ORIGINAL),
         _ if start.trim_ascii_start().starts_with(b"<") => ("a web page", "check the address, and download it again"),
-        _ => ("of an unknown kind", "check that `torch.jit.save` wrote it"),
+        _ => ("of an unknown kind", "check that `torch.jit.save` or `torch.export.save` wrote it"),
     }))
 }
 
-/// Refuses a zip archive that is not TorchScript's, given its members' whole names.
+/// Refuses a zip archive that is neither TorchScript nor an exported program, given its members' whole names.
 pub fn check_members(names: &[String]) -> Result<(), LoadError> {
     let has = |wanted: &str| names.iter().any(|name| name.split_once('/').map_or(&**name, |(_, rest)| rest) == wanted);
     let has_code = || names.iter().any(|name| name.contains("/code/"));
-    Err(refusal(if has("archive_format") || has("serialized_exported_program.json") {
-        (
-            "a `torch.export` archive",
-            "load it with `torch.export.load(path).module()`, and save that with \
-            `torch.jit.trace(module, example).save(path)`",
-        )
-    } else if has(".data/extern_modules") {
+    if export::MARKERS.into_iter().any(has) {
+        return Ok(());
+    }
+    Err(refusal(if has(".data/extern_modules") {
         ("a `torch.package` archive", "load it with `torch.package`, and save the model with `torch.jit.save`")
     } else if has("model.json") && has_code() {
         ("in the format of torch 1.2 or older", "load it with a torch from 1.3 to 1.13, and save it again")

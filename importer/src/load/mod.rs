@@ -1,7 +1,9 @@
-//! Reads a `.pt` file into a [`TorchModule`], with libtorch or without it. `docs/loaders.md` describes both ways.
+//! Reads a file into a [`TorchModule`]. `docs/loaders.md` describes the two ways for TorchScript, with libtorch and
+//! without it, and `docs/exported.md` the way for exported programs.
 
 mod archive;
 mod error;
+mod export;
 mod identify;
 pub mod libtorch;
 mod limits;
@@ -10,10 +12,11 @@ mod pickle;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::path::{Path, PathBuf};
 
-use archive::Archive;
+use archive::{Archive, Records};
 pub use error::LoadError;
 use limits::Budget;
 
@@ -64,7 +67,7 @@ pub struct LoadOptions {
     pub libtorch_folder: Option<PathBuf>,
 }
 
-/// Returns the module, and which loader read it.
+/// Returns the module, and which loader read it. An exported program is always read natively.
 pub fn load(file: File<'_>, options: &LoadOptions) -> Result<(TorchModule, Loader), LoadError> {
     let from_environment = || std::env::var("UNJIT_LOADER").ok().filter(|name| !name.is_empty());
     let choice = match options.loader {
@@ -76,7 +79,11 @@ pub fn load(file: File<'_>, options: &LoadOptions) -> Result<(TorchModule, Loade
     let file = piped.as_deref().map_or(file, File::Bytes);
 
     limits::with_deep_stack(|| {
-        let archive = Archive::read(file)?;
+        let records = Records::read(file)?;
+        if export::is_exported(&records) {
+            return Ok((export::load(&records, &schemas, &Budget::default())?, Loader::Native));
+        }
+        let archive = Archive::new(records)?;
         let natively = || Ok::<_, LoadError>((native::load(&archive, &schemas, &Budget::default())?, Loader::Native));
         let with_libtorch = || Ok((libtorch::Session::start(file, options, &[])?.describe()?, Loader::Tch));
         let (mut module, loader) = match choice {
@@ -86,7 +93,7 @@ pub fn load(file: File<'_>, options: &LoadOptions) -> Result<(TorchModule, Loade
         };
         let mut sources = sources::Sources::new(&archive);
         module.functions.values_mut().for_each(|function| sources.locate_all(&mut function.body));
-        module.extra_files = archive.extra_files();
+        module.extra_files = archive.records.below("extra/");
         Ok((module, loader))
     })
 }

@@ -1,4 +1,4 @@
-//! Parses the pickles that libtorch writes. A call in one is only recorded: nothing is looked up or run.
+//! Parses the pickles that libtorch and `torch.save` write. A call in one is only recorded: nothing is looked up or run.
 
 use rustc_hash::FxHashMap;
 
@@ -60,7 +60,7 @@ impl Pickle {
                 None => {
                     return Err(damaged(format!("a pickle breaks off at byte {}", bytes.len() - machine.rest.len())));
                 }
-                _ if machine.values.len().max(machine.marks.len()) > MAX_PICKLED_VALUES => {
+                _ if machine.values.len().max(machine.marks.len()).max(machine.memo.len()) > MAX_PICKLED_VALUES => {
                     return Err(LoadError::OverLimit(format!("a pickle has more than {MAX_PICKLED_VALUES} values")));
                 }
                 Some(None) => {}
@@ -165,7 +165,28 @@ impl<'a> Machine<'a> {
         Some(&mut self.values[self.stack.last()?.0 as usize])
     }
 
-    /// Runs one opcode. Gives the root at the end, and fails on anything that libtorch does not write.
+    fn global_from_stack(&mut self) -> Option<Value> {
+        let [module, name] = self.pop_many(2)?.try_into().ok()?;
+        // A long text could be named many times over.
+        let text = |id: Id| match &self.values[id.0 as usize] {
+            Value::Str(text) if text.len() <= 128 => Some(text),
+            _ => None,
+        };
+        Some(Value::Global(format!("{}.{}", text(module)?, text(name)?)))
+    }
+
+    /// An `OrderedDict` is made empty and then filled, as a dict is.
+    fn call(&mut self) -> Option<Value> {
+        let (arguments, function) = (self.stack.pop()?, self.stack.pop()?);
+        Some(match [function, arguments].map(|id| &self.values[id.0 as usize]) {
+            [Value::Global(name), Value::Tuple(items)] if name == "collections.OrderedDict" && items.is_empty() => {
+                Value::Dict(Vec::new())
+            }
+            _ => Value::Call { function, arguments },
+        })
+    }
+
+    /// Runs one opcode. Gives the root at the end, and fails on anything that PyTorch does not write.
     fn step(&mut self) -> Option<Option<Id>> {
         let opcode = self.take(1)?[0];
         let value = match opcode {
@@ -177,6 +198,7 @@ impl<'a> Machine<'a> {
             0x8a => self.unsigned(1).and_then(|width| self.signed(width as usize))?,
             b'G' => Value::Float(f64::from_bits(self.unsigned(8)?.swap_bytes())),
             b'X' => self.string(4)?,
+            0x8c => self.string(1)?,
             0x8d => self.string(8)?,
             b')' => Value::Tuple(Vec::new()),
             0x85..=0x87 => Value::Tuple(self.pop_many(usize::from(opcode - 0x84))?),
@@ -185,7 +207,8 @@ impl<'a> Machine<'a> {
             b'}' => Value::Dict(Vec::new()),
             b'c' => Value::Global(format!("{}.{}", self.line()?, self.line()?)),
             b'Q' => Value::Persistent(self.stack.pop()?),
-            b'R' => Value::Call { arguments: self.stack.pop()?, function: self.stack.pop()? },
+            0x93 => self.global_from_stack()?,
+            b'R' => self.call()?,
             0x81 => Value::Object { class: self.pop_many(2)?[0], state: None },
             b'.' => return self.stack.pop().map(Some),
             _ => return self.rearrange(opcode).map(|()| None),
@@ -199,6 +222,8 @@ impl<'a> Machine<'a> {
     fn rearrange(&mut self, opcode: u8) -> Option<()> {
         match opcode {
             0x80 => drop(self.take(1)?),
+            0x95 => drop(self.take(8)?),
+            0x94 => drop(self.memo.insert(self.memo.len() as u64, *self.stack.last()?)),
             b'(' => self.marks.push(self.stack.len()),
             b'q' | b'r' => {
                 let key = self.unsigned(if opcode == b'q' { 1 } else { 4 })?;
@@ -220,8 +245,12 @@ impl<'a> Machine<'a> {
             }
             b'b' => {
                 let saved = self.stack.pop()?;
-                let Value::Object { state: state @ None, .. } = self.top()? else { return None };
-                *state = Some(saved);
+                match self.top()? {
+                    Value::Object { state: state @ None, .. } => *state = Some(saved),
+                    // The `_metadata` of a state dict, which only numbers its modules' versions.
+                    Value::Dict(_) => {}
+                    _ => return None,
+                }
             }
             _ => return None,
         }

@@ -131,8 +131,8 @@ impl<'a> Sources<'a> {
 
     pub fn locate(&mut self, saved: Location) -> Location {
         let file = self.files.entry(saved.file).or_insert_with_key(|name| {
-            let code = String::from_utf8_lossy(self.archive.record(name)?).into_owned();
-            let ranges = self.archive.record(&format!("{name}.debug_pkl")).and_then(|bytes| Ranges::parse(bytes));
+            let code = String::from_utf8_lossy(self.archive.records.get(name)?).into_owned();
+            let ranges = self.archive.records.get(&format!("{name}.debug_pkl")).and_then(|bytes| Ranges::parse(bytes));
             Some(CodeFile { saved: Text::new(name, 1, code), ranges })
         });
         let (Some(file), offset) = (file, saved.line as usize) else { return Location::default() };

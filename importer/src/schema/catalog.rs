@@ -1,6 +1,7 @@
 //! The schemas of every operator that a model for inference can hold, whether unjit runs it or not.
 //!
-//! `scripts/make-schemas` writes `catalog.txt`. `retired.txt` has the operators that libtorch has dropped.
+//! `scripts/make-schemas` writes `catalog.txt`. `retired.txt` has the operators that libtorch has dropped, and
+//! `exported.txt` those that only `torch.export` makes.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -18,7 +19,7 @@ struct Entry {
 
 static ENTRIES: LazyLock<FxHashMap<&str, Entry>> = LazyLock::new(|| {
     let mut entries = FxHashMap::<_, Entry>::default();
-    for line in include_str!("catalog.txt").lines().chain(RETIRED.lines()) {
+    for line in include_str!("catalog.txt").lines().chain(RETIRED.lines()).chain(include_str!("exported.txt").lines()) {
         entries.entry(line.split(['.', '(']).next().unwrap_or(line)).or_default().lines.push(line);
     }
     entries

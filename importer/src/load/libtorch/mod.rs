@@ -59,7 +59,7 @@ impl Session {
         let archive = Archive::read(file)?;
         let code = || {
             archive
-                .records()
+                .records
                 .iter()
                 .filter(|(name, _)| name.ends_with(".py"))
                 .map(|(_, text)| String::from_utf8_lossy(text))

@@ -43,11 +43,9 @@ pub fn load(archive: &Archive, custom_schemas: &[Schema], budget: &Budget) -> Re
     if version > NEWEST_VERSION {
         return Err(LoadError::Unsupported(format!("code of TorchScript version {version}")));
     }
-    if archive.record("byteorder").is_some_and(|order| order != "little") {
-        return Err(LoadError::Unsupported("big-endian tensors".into()));
-    }
+    archive.records.check_byte_order()?;
     let mut files = Vec::new();
-    for (name, bytes) in archive.records() {
+    for (name, bytes) in archive.records.iter() {
         let Some(path) = name.strip_prefix("code/").and_then(|name| name.strip_suffix(".py")) else { continue };
         let text = std::str::from_utf8(bytes).map_err(|error| damaged(format!("{name:?} is not text: {error}")))?;
         files.push((path.replace('/', "."), Code { name, text }, syntax::parse(Code { name, text }, budget)?));

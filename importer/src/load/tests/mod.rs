@@ -145,7 +145,6 @@ fn other_kinds_of_file_are_named() {
         (b"version https://git-lfs.github.com/spec/v1\n".into(), "git lfs pull"),
         (b"\x80\x02\x8a\x0a\x6c\xfc".into(), "`torch.save` checkpoint"),
         (zip("data.pkl"), "`torch.save` checkpoint"),
-        (zip("archive_format"), "`torch.export` archive"),
         (zip("photo.png"), "zip archive of other files"),
         (b"\x20\0\0\0PTMF".into(), "Mobile flatbuffer"),
         (b"\x08\x08\x12\x07pytorch".into(), "ONNX model"),
