@@ -23,6 +23,7 @@ mod cuda;
 pub mod custom;
 mod device;
 mod dtype;
+mod gradient;
 mod import;
 mod inputs;
 mod instance;
@@ -41,6 +42,7 @@ pub use call::Call;
 pub use cuda::empty_cuda_cache;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
+pub use gradient::Pullback;
 pub use half::{bf16, f16};
 pub use inputs::{Shape, Size};
 pub use instance::Instance;
@@ -53,4 +55,5 @@ pub use value::Value;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/gradients.md")]
 struct Manual;

@@ -28,6 +28,7 @@ pub struct Tensor<'a> {
     pub(crate) device: Option<&'static Device>,
     /// Tells apart two tensors of the same elements, where their owner can. It is 0 otherwise.
     pub(crate) identity: usize,
+    pub(crate) is_tracked: bool,
     borrow: PhantomData<&'a [u8]>,
 }
 
@@ -102,6 +103,7 @@ impl<'a> Tensor<'a> {
             memory,
             device: None,
             identity: 0,
+            is_tracked: false,
             borrow: PhantomData,
         })
     }
@@ -136,6 +138,7 @@ impl<'a> Tensor<'a> {
             memory,
             device: None,
             identity: 0,
+            is_tracked: false,
             borrow: PhantomData,
         })
     }
@@ -166,6 +169,7 @@ impl<'a> Tensor<'a> {
             memory: Memory::Result(tensor),
             device,
             identity: 0,
+            is_tracked: false,
             borrow: PhantomData,
         })
     }
@@ -293,6 +297,12 @@ impl<'a> Tensor<'a> {
         if self.is_contiguous() { self.as_slice().map(Vec::from) } else { self.to_dtype(self.dtype)?.to_vec() }
     }
 
+    /// Marks it as an argument whose gradient [`Instance::vjp`](crate::Instance::vjp) is to give. Other calls ignore that.
+    #[must_use]
+    pub fn tracked(self) -> Self {
+        Tensor { is_tracked: true, ..self }
+    }
+
     /// Borrows this tensor's elements, so that it can be an argument and live on.
     pub fn view(&self) -> Tensor<'_> {
         Tensor { sizes: self.sizes.clone(), strides: self.strides.clone(), memory: Memory::Borrowed, ..*self }
@@ -314,6 +324,7 @@ impl<'a> Tensor<'a> {
                 memory,
                 device,
                 identity: 0,
+                is_tracked: false,
                 borrow: PhantomData,
             }),
         }

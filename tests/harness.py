@@ -35,20 +35,21 @@ class Call:
     raises: bool = False
 
 
-def check(model, *calls, inputs=None, tol=1e-5, exact=0.0, trace=False, loader=None) -> unjit.Model:
+def check(model, *calls, inputs=None, tol=1e-5, exact=0.0, trace=False, loader=None, gradients=False) -> unjit.Model:
     """Makes the calls in order in PyTorch and in unjit, with the passes off and on, through a saved .unjit file.
 
     Results, and arguments after the call, must match in structure, dtype and shape. Integers must be equal, and floats
     within `tol`, a share of each one's own magnitude plus the median one; a share `exact` of them must be equal.
 
     `model` is a function, a module, TorchScript source that defines `forward`, or anything already scripted. With
-    `trace`, it is traced on the first call's arguments. Returns the model that ran last.
+    `trace`, it is traced on the first call's arguments. With `gradients`, PyTorch runs it outside `no_grad`.
+    Returns the model that ran last.
     """
     calls = [call if isinstance(call, Call) else Call(call if isinstance(call, tuple) else (call,)) for call in calls]
     assert calls, "a case needs a call"
     file = saved(model, calls[0].args if trace else None)
     reference = torch.jit.load(io.BytesIO(file))
-    expected = [_run_torch(reference, call) for call in calls]
+    expected = [_run_torch(reference, call, gradients) for call in calls]
 
     _keep(file, [(call.method, call.args) for call in calls if not call.raises])
 
@@ -168,10 +169,10 @@ def _assert_close(got: np.ndarray, want: np.ndarray, tol: float, exact: float, a
         assert equal >= exact, f"{at}: {equal:.2%} of the elements are equal, expected {exact:.2%}"
 
 
-def _run_torch(module, call: Call):
+def _run_torch(module, call: Call, gradients: bool = False):
     """The result and the arguments after the call, copied so that a later write cannot change them."""
     args, method = map_leaves(_clone, call.args), attrgetter(call.method)(module)
-    with torch.no_grad(), torch.jit.optimized_execution(False):
+    with torch.set_grad_enabled(gradients), torch.jit.optimized_execution(False):
         if not call.raises:
             return map_leaves(_clone, (method(*args), args))
         with pytest.raises((RuntimeError, IndexError, torch.jit.Error)):

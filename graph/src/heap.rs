@@ -39,6 +39,9 @@ pub struct StoredTensor {
     /// A tensor of PyTorch's meta device has a header and no elements, so its storage is empty.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_meta: bool,
+    /// PyTorch's flag, which a model may read. No gradient is computed for a weight.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub requires_grad: bool,
 }
 
 /// A value with an identity: a change to it shows under all its names.

@@ -86,7 +86,7 @@ pub fn verify_graph<O: Operation>(graph: &Graph<O>) -> Verdict {
 }
 
 fn verify_tensor(tensor: &StoredTensor, heap: &Heap) -> Verdict {
-    let StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta } = tensor;
+    let StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta, .. } = tensor;
     require!(
         sizes.len() == strides.len() && sizes.len() <= MAX_RANK,
         "a tensor has sizes {sizes:?}, strides {strides:?}"

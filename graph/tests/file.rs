@@ -24,6 +24,7 @@ fn program(float: f64) -> Program {
         offset: 1,
         quantization: None,
         is_meta: false,
+        requires_grad: false,
     };
     let weight = Literal::Cell(heap.add(Cell::Tensor(tensor)));
     let root = heap.add(Cell::Object { class: ClassId(0), fields: vec![] });

@@ -5,6 +5,7 @@ mod converters;
 mod cuda;
 mod dlpack;
 mod load;
+mod pullback;
 mod signal;
 mod stream;
 mod values;
@@ -44,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
     module.add_class::<load::Program>()?;
     module.add_class::<stream::Stream>()?;
+    module.add_class::<pullback::Pullback>()?;
     module.add_class::<dlpack::CudaArray>()?;
     module.add_function(wrap_pyfunction!(suggest_folders, module)?)?;
     module.add_function(wrap_pyfunction!(cuda::current_stream, module)?)?;

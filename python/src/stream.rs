@@ -1,5 +1,6 @@
 //! Calls, and the state that they change.
 
+use std::collections::HashSet;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +13,7 @@ use pyo3::types::{PyDict, PyTuple};
 use unjit::{Call, Instance, tools};
 
 use crate::load::Program;
+use crate::pullback::Pullback;
 use crate::values::{Reader, to_python};
 use crate::{Error, cuda, failure};
 
@@ -42,10 +44,15 @@ pub struct Stream {
 
 /// Runs Python's signal handlers now and then, and keeps the exception that one raised.
 #[derive(Default)]
-struct Signals(Mutex<(Option<Instant>, Option<PyErr>)>);
+pub struct Signals(Mutex<(Option<Instant>, Option<PyErr>)>);
 
 impl Signals {
-    fn were_raised(&self) -> bool {
+    /// Fails with the exception that a handler raised.
+    pub fn check(&self) -> PyResult<()> {
+        lock(&self.0).1.take().map_or(Ok(()), Err)
+    }
+
+    pub fn were_raised(&self) -> bool {
         let (now, (last, raised)) = (Instant::now(), &mut *lock(&self.0));
         if raised.is_none() && now - *last.get_or_insert(now) >= SIGNAL_INTERVAL {
             *raised = Python::try_attach(|py| py.check_signals().err()).flatten();
@@ -64,6 +71,56 @@ impl Stream {
     fn with<T: Send>(&self, py: Python<'_>, work: impl FnOnce(&Instance) -> unjit::Result<T> + Send) -> PyResult<T> {
         let instance = self.instance();
         py.detach(|| work(&instance)).map_err(failure)
+    }
+
+    /// Makes a call. It has a pullback if the reader tracks anything.
+    fn run<'py>(
+        &self,
+        reader: &Reader,
+        method: &str,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<(Bound<'py, PyAny>, Option<Pullback>)> {
+        let (py, signals) = (args.py(), Signals::default());
+        let stop = || signals.were_raised();
+        let missed_writes = Mutex::new(Vec::new());
+        let note_missed_write = |identity| lock(&missed_writes).push(identity);
+        let mut call =
+            tools::on_missed_write(cuda::on_current_stream(Call::new(method)).stop_if(&stop), &note_missed_write);
+        if self.has_handed_out_copies.load(Relaxed) && self.has_handed_out_copies.swap(false, Relaxed) {
+            py.import("unjit._copies")?.call_method0("check_all")?;
+        }
+        for argument in args.iter_borrowed() {
+            call = call.arg(reader.read(&argument)?);
+        }
+        for (name, argument) in kwargs.into_iter().flatten() {
+            call = call.named(name.extract::<String>()?, reader.read(&argument)?);
+        }
+        if let Some(limit) = self.timeout {
+            call = call.timeout(limit);
+        }
+        if let Some(bytes) = self.max_memory {
+            call = call.max_memory(bytes);
+        }
+        if reader.met_tensor() {
+            self.speaks_torch.store(reader.met_torch.get(), Relaxed);
+        }
+        let as_torch = if reader.met_tensor() { reader.met_torch.get() } else { self.speaks_torch.load(Relaxed) };
+        let (is_vjp, is_tracked) = (reader.to_track.is_some(), !reader.tracked.borrow().is_empty());
+        let result = self.with(py, |instance| {
+            if !is_vjp && !is_tracked {
+                return Ok((instance.run(call)?, None));
+            }
+            let (result, pullback) = if is_vjp { instance.vjp(call) } else { tools::run_tracked(instance, call) }?;
+            Ok((result, Some(pullback)))
+        });
+        signals.check()?;
+        if lock(&missed_writes).iter().any(|identity| reader.foreign.borrow().contains(identity)) {
+            PyErr::warn(py, &py.get_type::<PyUserWarning>(), MISSED_WRITE, 1)?;
+        }
+        let (result, core) = result?;
+        let pullback = core.map(|core| Pullback { core, is_on_gpu: self.is_on_gpu.load(Relaxed), as_torch });
+        Ok((to_python(py, result, as_torch)?, pullback))
     }
 
     fn replace(&self, instance: Instance) {
@@ -113,44 +170,28 @@ impl Stream {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, reader, signals) = (args.py(), Reader::new(self.is_on_gpu.load(Relaxed)), Signals::default());
-        let stop = || signals.were_raised();
-        let missed_writes = Mutex::new(Vec::new());
-        let note_missed_write = |identity| lock(&missed_writes).push(identity);
-        let mut call =
-            tools::on_missed_write(cuda::on_current_stream(Call::new(method)).stop_if(&stop), &note_missed_write);
-        if self.has_handed_out_copies.load(Relaxed) && self.has_handed_out_copies.swap(false, Relaxed) {
-            py.import("unjit._copies")?.call_method0("check_all")?;
+        let reader = Reader::new(self.is_on_gpu.load(Relaxed));
+        match self.run(&reader, method, args, kwargs)? {
+            (result, None) => Ok(result),
+            (result, Some(pullback)) => args
+                .py()
+                .import("unjit._autograd")?
+                .call_method1("join_graph", (result, pullback, reader.tracked.take())),
         }
-        for argument in args.iter_borrowed() {
-            call = call.arg(reader.read(&argument)?);
-        }
-        for (name, argument) in kwargs.into_iter().flatten() {
-            call = call.named(name.extract::<String>()?, reader.read(&argument)?);
-        }
-        if let Some(limit) = self.timeout {
-            call = call.timeout(limit);
-        }
-        if let Some(bytes) = self.max_memory {
-            call = call.max_memory(bytes);
-        }
-        if reader.met_tensor() {
-            self.speaks_torch.store(reader.met_torch.get(), Relaxed);
-        }
-        let as_torch = if reader.met_tensor() { reader.met_torch.get() } else { self.speaks_torch.load(Relaxed) };
-        let result = self.with(py, |instance| instance.run(call));
-        if let Some(raised) = lock(&signals.0).1.take() {
-            return Err(raised);
-        }
-        if lock(&missed_writes).iter().any(|identity| reader.foreign.borrow().contains(identity)) {
-            PyErr::warn(py, &py.get_type::<PyUserWarning>(), MISSED_WRITE, 1)?;
-        }
-        let (result, tracked) = (to_python(py, result?, as_torch)?, reader.tracked.take());
-        if tracked.is_empty() {
-            Ok(result)
-        } else {
-            py.import("unjit._autograd")?.call_method1("join_graph", (result, tracked))
-        }
+    }
+
+    /// The result, its pullback, and the arguments that this gives gradients for. `to_track` has their identities.
+    fn _vjp<'py>(
+        &self,
+        method: &str,
+        args: &Bound<'py, PyTuple>,
+        kwargs: &Bound<'py, PyDict>,
+        to_track: HashSet<usize>,
+    ) -> PyResult<Bound<'py, PyTuple>> {
+        let mut reader = Reader::new(self.is_on_gpu.load(Relaxed));
+        reader.to_track = Some(to_track);
+        let (result, pullback) = self.run(&reader, method, args, Some(kwargs))?;
+        (result, pullback, reader.tracked.take()).into_pyobject(args.py())
     }
 
     fn _attribute<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {

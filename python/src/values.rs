@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyOverflowError;
@@ -26,7 +27,9 @@ pub struct Reader {
     pub met_torch: Cell<bool>,
     /// The identities of the arguments that came through DLPack.
     pub foreign: RefCell<Vec<usize>>,
-    /// The torch tensors that autograd is following.
+    /// The identities of the tensors to track. With none given, they are those that torch's autograd is following.
+    pub to_track: Option<HashSet<usize>>,
+    /// The tensors that it has marked as tracked, in order.
     pub tracked: RefCell<Vec<Py<PyAny>>>,
 }
 
@@ -37,6 +40,7 @@ impl Reader {
             takes_gpu,
             met_torch: Cell::new(false),
             foreign: RefCell::default(),
+            to_track: None,
             tracked: RefCell::default(),
         }
     }
@@ -55,7 +59,15 @@ impl Reader {
         }
         let inner = |item: Bound<'_, PyAny>| self.read_at(&item, depth + 1);
         let identity = object.as_ptr().addr();
-        let identified = |tensor| Value::Tensor(tools::with_identity(tensor, identity));
+        let requires_grad = Cell::new(false);
+        let identified = |tensor| {
+            let tensor = tools::with_identity(tensor, identity);
+            if !self.to_track.as_ref().map_or(requires_grad.get(), |wanted| wanted.contains(&identity)) {
+                return Value::Tensor(tensor);
+            }
+            self.tracked.borrow_mut().push(object.clone().unbind());
+            Value::Tensor(tensor.tracked())
+        };
         Ok(if let Ok(array) = object.cast::<PyUntypedArray>() {
             identified(self.tensor(array, None)?)
         } else if object.is_none() {
@@ -88,13 +100,8 @@ impl Reader {
             let py = object.py();
             let (kind, parts): (Bound<PyString>, Bound<PyAny>) =
                 helpers(py)?.call_method1(intern!(py, "take_apart"), (object, self.takes_gpu))?.extract()?;
-            let kind = match kind.to_str()?.strip_prefix("tracked ") {
-                Some(kind) => {
-                    self.tracked.borrow_mut().push(object.clone().unbind());
-                    kind
-                }
-                None => kind.to_str()?,
-            };
+            requires_grad.set(kind.to_str()?.starts_with("tracked "));
+            let kind = kind.to_str()?.trim_start_matches("tracked ");
             if matches!(kind, "foreign array" | "capsule") {
                 self.foreign.borrow_mut().push(identity);
             }

@@ -1,25 +1,48 @@
-"""Ties a result to the arguments that require grad, so that `backward` cannot pass the model by."""
+"""Makes a call one node of torch's graph, so that `backward` passes through the model to its arguments."""
 
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
-from ._native import Error
+from ._gradients import map_tensors, tensors_in
+from ._native import Pullback
 
 
-class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(ctx: Any, result: torch.Tensor, *arguments: torch.Tensor) -> torch.Tensor:
-        return result.detach()
+class _Call(torch.autograd.Function):  # type: ignore[misc]
+    """Gives the results of a call, or of a pull, that has been made already."""
 
     @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> NoReturn:
-        raise Error("unjit computes no gradients; detach the model's arguments, or call it under `torch.no_grad()`")
+    def forward(ctx: Any, made: tuple[Pullback, list[torch.Tensor]], *inputs: torch.Tensor | None) -> Any:
+        ctx.pullback, results = made
+        ctx.inputs = inputs
+        ctx.set_materialize_grads(False)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
+        pullback, inputs = ctx.pullback, ctx.inputs
+        if pullback is None:
+            raise RuntimeError("a gradient is taken through a graph a second time; give `retain_graph=True` at first")
+        if not torch._C._autograd._get_current_graph_task_keep_graph():
+            ctx.pullback = ctx.inputs = None
+        given = iter(gradients)
+        spread = [next(given) if is_tracked else None for is_tracked in pullback.differentiable()]
+        found, of_found = pullback.pull(spread, torch.is_grad_enabled())
+        if torch.is_grad_enabled():
+            found = _joined(of_found, found, [*inputs, *spread])
+        return None, *(
+            gradient if gradient is None else gradient.to(x.device) for gradient, x in zip(found, inputs, strict=True)
+        )
 
 
-def join_graph(result: Any, arguments: list[torch.Tensor]) -> Any:
-    def join(tensor: torch.Tensor) -> Any:
-        return _NoGradient.apply(tensor, *arguments) if tensor.is_floating_point() or tensor.is_complex() else tensor
+def _joined(pullback: Pullback, results: list[Any], inputs: Sequence[torch.Tensor | None]) -> list[Any]:
+    pairs = list(zip(results, pullback.differentiable(), strict=True))
+    tracked = [result for result, is_tracked in pairs if is_tracked]
+    joined = iter(_Call.apply((pullback, tracked), *inputs) if tracked else ())
+    return [next(joined) if is_tracked else result for result, is_tracked in pairs]
 
-    return tree_map_only(torch.Tensor, join, result)
+
+def join_graph(result: Any, pullback: Pullback, arguments: list[torch.Tensor]) -> Any:
+    joined = iter(_joined(pullback, tensors_in(result), arguments))
+    return map_tensors(lambda _: next(joined), result)

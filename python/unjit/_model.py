@@ -6,7 +6,7 @@ import inspect
 import keyword
 import os
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from operator import methodcaller
 from typing import IO, Any, NamedTuple, TypeVar
@@ -18,7 +18,7 @@ Self = TypeVar("Self", bound="Module")
 
 # A model's own method or attribute goes before these, so that code written for torch keeps its meaning.
 YIELDING_NAMES = frozenset(
-    "copy device extra_files instance load_state reset save_state seed state_names threads".split()
+    "vjp copy device extra_files instance load_state reset save_state seed state_names threads".split()
 )
 
 
@@ -99,6 +99,12 @@ class Method:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return Stream.call(self._model, self._name, *args, **kwargs)
 
+    def vjp(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[[Any], Any]]:
+        """The result, and a function from its gradient to a tuple with that of each positional argument."""
+        from ._gradients import vjp  # Not at the top: NumPy would slow the start of the `unjit` command.
+
+        return vjp(self._model, self._name, args, kwargs)
+
     @property
     def __signature__(self) -> inspect.Signature:
         _, described, result = self._model._shared.program.signature(self._name)
@@ -168,6 +174,12 @@ class Module:
     def original_name(self) -> str | None:
         """The name of the module's Python class."""
         return self._members().class_name
+
+    def vjp(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The result of a call, and a function from its gradient to those of the positional arguments."""
+        if "vjp" in self._members().methods:
+            return self.__getattr__("vjp")(*args, **kwargs)
+        return Method(self._model, self._dotted("__call__")).vjp(*args, **kwargs)
 
     def named_children(self) -> Iterator[tuple[str, Submodule]]:
         """The direct submodules, with their names."""

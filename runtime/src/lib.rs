@@ -35,6 +35,9 @@ mod passes;
 
 mod fuse;
 
+// The tape, and the derivative of each op.
+mod grad;
+
 // Lowering and running.
 mod plan;
 
@@ -43,6 +46,7 @@ mod model;
 pub use backend::{Context, Limits};
 pub use cuda::{empty_cache, kernel_sources};
 pub use error::{Error, ErrorKind, Result};
+pub use grad::{Pullback, has_gradient_rule};
 pub use ir::Method;
 pub use model::{Missing, Model, Options, RandomStream, Stage, State, restore, with_device, with_host};
 pub use plan::{Profile, StepProfile};

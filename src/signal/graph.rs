@@ -15,8 +15,16 @@ const CONTIGUOUS: i64 = 0;
 fn constant(heap: &mut Heap, elements: &[f32], sizes: &[usize]) -> Literal {
     let storage = heap.add_storage(elements.iter().flat_map(|element| element.to_le_bytes()).collect::<Vec<_>>());
     let (sizes, strides) = (sizes.to_vec(), contiguous_strides(sizes).to_vec());
-    let tensor =
-        StoredTensor { storage, dtype: DType::F32, sizes, strides, offset: 0, quantization: None, is_meta: false };
+    let tensor = StoredTensor {
+        storage,
+        dtype: DType::F32,
+        sizes,
+        strides,
+        offset: 0,
+        quantization: None,
+        is_meta: false,
+        requires_grad: false,
+    };
     Literal::Cell(heap.add(Cell::Tensor(tensor)))
 }
 

@@ -16,7 +16,7 @@ use crate::arguments::Lender;
 pub use crate::device::parse as gpu_named;
 use crate::error::file_error;
 pub use crate::error::printable;
-use crate::{Call, DType, Instance, Model, Options, Result, Tensor, Value};
+use crate::{Call, DType, Instance, Model, Options, Pullback, Result, Tensor, Value};
 
 /// Loads a model even if its `forward` cannot run.
 pub fn load_anyway(options: Options, path: &Path) -> Result<Model> {
@@ -92,6 +92,23 @@ pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> std::io::Res
 pub fn with_identity(mut tensor: Tensor<'_>, identity: usize) -> Tensor<'_> {
     tensor.identity = identity;
     tensor
+}
+
+/// As [`Instance::vjp`], but a model that cannot have gradients says so only when one is asked for.
+pub fn run_tracked(instance: &Instance, call: Call) -> Result<(Value<'static>, Pullback)> {
+    instance.run_tracked(call)
+}
+
+/// As [`Pullback::pull`], on the stream of `how`, and until that says to stop.
+/// With `again`, the pullback that it returns leads from the new gradients
+/// to the arguments, and then to the given gradients.
+pub fn pull(
+    pullback: &Pullback,
+    gradients: &[Option<Tensor>],
+    again: bool,
+    how: &Call,
+) -> Result<(Vec<Option<Tensor<'static>>>, Pullback)> {
+    pullback.pull_until(gradients, again, how)
 }
 
 /// What [`with_identity`] gave it. An operator's result has that of its argument if the two are one tensor, or else 0.

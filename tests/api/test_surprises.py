@@ -24,12 +24,12 @@ class Producer:
         return 1, 0
 
 
-def test_backward_through_a_model_raises():
+def test_backward_does_not_pass_a_model_by():
     x = torch.ones(3, requires_grad=True)
     total = (unjit.load(saved(DOUBLE))(x) + x * x).sum()
     assert total == 9
-    with pytest.raises(unjit.Error, match="gradients"):
-        total.backward()
+    total.backward()
+    assert x.grad.tolist() == [4, 4, 4]
 
 
 @pytest.mark.parametrize("rows", [torch.ones(2, 3), np.ones((2, 3), "float32")])

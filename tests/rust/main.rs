@@ -1,6 +1,7 @@
 //! Tests of the `unjit` crate, through its public API. One program, since each would link the whole runtime.
 
 mod api;
+mod gradients;
 mod models;
 mod mutation;
 mod operators;

@@ -11,6 +11,7 @@ mod dense;
 mod detect;
 mod elementwise;
 mod factory;
+mod gradient;
 mod index;
 mod linalg;
 mod norm;
@@ -42,6 +43,7 @@ families! {
     Detect(detect::DetectOp),
     Elementwise(elementwise::ElementwiseOp),
     Factory(factory::FactoryOp),
+    Gradient(gradient::GradientOp),
     Index(index::IndexOp),
     Linalg(linalg::LinalgOp),
     Pool(pool::PoolOp),

@@ -9,8 +9,8 @@ use super::emitter::{Emitter, IntoVar, IntoVars, Var};
 use crate::operators::{BUILT_IN, Lookup, Table, Variant};
 use crate::schema::{Argument, Schema, catalog};
 
-/// Arguments that change nothing here: there is one device, and there are no gradients.
-const IGNORED: &[&str] = &["device", "pin_memory", "non_blocking", "requires_grad"];
+/// Arguments that change nothing here: there is one device.
+const IGNORED: &[&str] = &["device", "pin_memory", "non_blocking"];
 
 /// The operators that do not convert their result to the dtype of `out`.
 const UNCONVERTED_OUT: &str =

@@ -1,7 +1,7 @@
 //! Reads and writes at places that tensors name.
 
 use unjit_graph::DType;
-use unjit_graph::ops::methods::{Container, Elementwise, Reduce, Scalar, Tensor};
+use unjit_graph::ops::methods::{Container, Elementwise, Gradient, Reduce, Scalar, Tensor};
 use unjit_graph::ops::{ArrangeOp, ContainerOp, ElementwiseOp, IndexOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -51,8 +51,13 @@ pub(super) fn register(t: &mut Table) {
     t.direct("index.{Tensor,Tensor_hacked_twin} _unsafe_index.{Tensor,Tensor_hacked_twin}", Index, "self indices");
     t.direct("index_select", IndexSelect, "self dim index");
     t.row("embedding", |b| {
-        b.ignore("padding_idx scale_grad_by_freq sparse");
-        b.at(0).op(Embedding, b.at(1))
+        b.ignore("sparse");
+        // These two change only the gradient of the table.
+        let is_plain = b.arg("padding_idx").less(0).scalar_and(b.arg("scale_grad_by_freq").not());
+        let refusing = || {
+            b.at(0).without_gradient_rule("the table of an aten::embedding with `padding_idx` or `scale_grad_by_freq`")
+        };
+        b.when(is_plain, || b.at(0), refusing).op(Embedding, b.at(1))
     });
     t.row("gather", |b| {
         b.ignore("sparse_grad");

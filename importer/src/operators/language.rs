@@ -32,7 +32,7 @@ pub(super) fn register(t: &mut Table) {
     t.direct("hash.generic", ScalarOp::Hash, "value");
     t.row("prim::IfThenElse", |b| b.when(b.at(0), || b.at(1), || b.at(2)));
 
-    always(t, "warn set_grad_enabled prim::grad prim::index", Literal::None);
+    always(t, "warn prim::index", Literal::None);
     always(t, "profiler::_record_function_exit profiler::_record_function_exit._RecordFunction", Literal::None);
     // The code asserts that its record is not None.
     always(t, "profiler::_record_function_enter profiler::_record_function_enter_new", Literal::Tuple(Vec::new()));
@@ -50,8 +50,8 @@ pub(super) fn register(t: &mut Table) {
     always(t, "is_scripting prim::is_cpu", Literal::Bool(true));
     always(
         t,
-        "is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled has_torch_function _is_tracing _get_tracing_state \
-         _nnpack_available is_vulkan_available prim::requires_grad prim::is_cuda prim::is_ipu prim::is_maia prim::is_meta \
+        "is_autocast_enabled is_autocast_cpu_enabled has_torch_function _is_tracing _get_tracing_state \
+         _nnpack_available is_vulkan_available prim::is_cuda prim::is_ipu prim::is_maia prim::is_meta \
          prim::is_mkldnn prim::is_mps prim::is_mtia prim::is_sparse prim::is_sparse_csr prim::is_vulkan prim::is_xla \
          prim::is_xpu is_conj is_neg",
         Literal::Bool(false),

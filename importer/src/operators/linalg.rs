@@ -1,7 +1,7 @@
 //! Linear algebra.
 
 use unjit_graph::ops::LinalgOp::*;
-use unjit_graph::ops::methods::{Container, Scalar, Tensor, View};
+use unjit_graph::ops::methods::{Container, Gradient, Scalar, Tensor, View};
 use unjit_graph::ops::{ContainerOp, ElementwiseOp, ReduceOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -91,7 +91,15 @@ fn cholesky<'b>(b: &'b Builder, check: Var<'b>) -> [Var<'b>; 2] {
 
 fn cholesky_solve<'b>(b: &'b Builder, factor: Var<'b>, right: Var<'b>) -> Var<'b> {
     let lower = adjoint_if(b, b.arg("upper"), factor);
-    adjoint(b, lower).op(SolveTriangular, (lower.op(SolveTriangular, (right, false, false)), true, false))
+    let by_triangles =
+        || adjoint(b, lower).op(SolveTriangular, (lower.op(SolveTriangular, (right, false, false)), true, false));
+    // PyTorch's gradient is that of the whole factor, though only one triangle of it is read.
+    let by_product = || {
+        let whole = lower - b.call("triu", (lower.detach(), 1));
+        let solver = matmul(b, whole, adjoint(b, whole)).op(Inverse, false).item(0);
+        by_columns(matmul(b, solver, right))
+    };
+    b.when(factor.requires_grad().scalar_and(b.constant(()).is_grad_enabled()), by_product, by_triangles)
 }
 
 fn register_solvers(t: &mut Table) {

@@ -3,6 +3,7 @@
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp::{self, Clamp, Greater, IsInf, Reciprocal, Relu, Round, Where};
 use unjit_graph::ops::QuantizedOp::*;
+use unjit_graph::ops::methods::Gradient;
 use unjit_graph::ops::{ContainerOp, ReduceOp, ScalarOp, TensorOp, ViewOp};
 
 use super::Table;
@@ -37,6 +38,9 @@ fn along<'b>(b: &'b Builder, x: Var<'b>, axis: Var<'b>) -> Var<'b> {
 /// Rounds to the integers between the operator's limits and back. The scale and the zero point are tensors.
 fn fake_quantize<'b>(b: &'b Builder, scale: Var<'b>, zero_point: Var<'b>, axis: Option<Var<'b>>) -> Var<'b> {
     let [x, least, most] = b.args("self quant_min quant_max");
+    // PyTorch's gradient passes the rounding by.
+    let [x, scale, zero_point] =
+        [x, scale, zero_point].map(|input| input.without_gradient_rule(b.schema.name.as_str()));
     let sizes = axis.map_or_else(|| b.list(Vec::new()), |axis| along(b, x, axis));
     let [scale, zero] = [scale, zero_point].map(|part| part.op(ViewOp::To, DType::F32).op(ViewOp::Reshape, sizes));
     let dtype = x.apply(TensorOp::DType);

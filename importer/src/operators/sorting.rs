@@ -2,7 +2,9 @@
 
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp::{Equal, Floor, FloorDiv, Greater, Less, Where};
-use unjit_graph::ops::{ContainerOp, ElementwiseOp, FactoryOp, IndexOp, ReduceOp, SortOp, TensorOp, ViewOp};
+use unjit_graph::ops::{
+    ContainerOp, ElementwiseOp, FactoryOp, GradientOp, IndexOp, ReduceOp, SortOp, TensorOp, ViewOp,
+};
 
 use super::Table;
 use super::arranging::{flat, sizes};
@@ -106,7 +108,19 @@ pub(super) fn register(t: &mut Table) {
     t.row("median.dim nanmedian.dim", |b| median(b, b.at(0)));
     t.row("median nanmedian", |b| {
         let nothing = || b.constant(f64::NAN).op(TensorOp::FromData, b.at(0).apply(TensorOp::DType));
-        b.when(b.at(0).apply(TensorOp::Numel).equals(0), nothing, || median(b, flat(b.at(0))).item(0))
+        // As the largest of the elements that equal it, it shares its gradient among them as PyTorch's does.
+        let among_equals = || {
+            let (x, middle) = (flat(b.at(0)), median(b, flat(b.at(0).apply(GradientOp::Detach))).item(0));
+            let is_middle = x.op(Equal, middle).op(
+                ElementwiseOp::LogicalOr,
+                x.op(ElementwiseOp::NotEqual, x)
+                    .op(ElementwiseOp::LogicalAnd, middle.op(ElementwiseOp::NotEqual, middle)),
+            );
+            x.op(IndexOp::Index, [is_middle]).op(ReduceOp::Amax, ((), false))
+        };
+        let alone = || median(b, flat(b.at(0))).item(0);
+        let found = || b.when(b.at(0).apply(GradientOp::RequiresGrad), among_equals, alone);
+        b.when(b.at(0).apply(TensorOp::Numel).equals(0), nothing, found)
     });
     t.row("mode", |b| {
         order_statistic(b, b.at(0), |sorted, dim| {

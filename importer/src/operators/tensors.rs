@@ -4,6 +4,7 @@ use unjit_graph::ops::{ContainerOp, ScalarOp, TensorOp, ViewOp};
 use unjit_graph::{DType, Literal, Op, Type};
 
 use super::Table;
+use super::backward::{marked, with_tracking};
 use crate::convert::{Builder, Var};
 
 /// The dtypes that pass a test, as a tuple.
@@ -93,11 +94,12 @@ pub(super) fn register(t: &mut Table) {
             Some(Type::Bool) => b.constant(DType::Bool),
             _ => b.constant(()),
         };
-        b.at(0).op(FromData, b.arg("dtype").or_else(|| implied))
+        let tensor = b.at(0).op(FromData, b.arg("dtype").or_else(|| implied));
+        b.when(b.arg_or("requires_grad", false), || marked(tensor, b.constant(true)), || tensor)
     });
 
     t.direct("clone", Clone, "self memory_format");
-    t.direct("lift_fresh_copy detach_copy to_mkldnn", Clone, "self None");
+    t.direct("lift_fresh_copy to_mkldnn", Clone, "self None");
     t.direct("contiguous", ViewOp::Contiguous, "self memory_format");
     t.direct("as_tensor to_dense", ViewOp::To, "self|data dtype");
     t.row("to.{device,dtype,dtype_layout,prim_Device,prim_dtype,prim_other} _to_copy", |b| {
@@ -109,10 +111,11 @@ pub(super) fn register(t: &mut Table) {
     for (name, dtype) in "Byte Char Short Int Long Half Float Double".split(' ').zip(casts) {
         t.row(&format!("_cast_{name}"), move |b| to(b, b.constant(dtype)));
     }
-    t.row("cpu cuda pin_memory lift_fresh resolve_conj resolve_neg detach_ requires_grad_", |b| b.at(0));
+    t.row("cpu cuda pin_memory lift_fresh resolve_conj resolve_neg", |b| b.at(0));
 
-    t.row("copy_ copy_.{Tensor,int,float} fill_.{Scalar,Tensor} _no_grad_fill_", |b| write(b.at(0), b.at(1)));
-    t.row("zero_ _no_grad_zero_", |b| write(b.at(0), b.constant(0)));
+    t.row("copy_ copy_.{Tensor,int,float} fill_.{Scalar,Tensor}", |b| write(b.at(0), b.at(1)));
+    t.row("_no_grad_fill_ _no_grad_zero_", |b| with_tracking(b, false, || write(b.at(0), b.at_or(1, 0))));
+    t.row("zero_", |b| write(b.at(0), b.constant(0)));
     t.row("copy fill.{Scalar,Tensor}", |b| write(b.at(0).op(Clone, ()), b.at(1)));
     t.row("zero", |b| write(b.at(0).op(Clone, ()), b.constant(0)));
     t.row("set_.source_Tensor set_data", |b| {

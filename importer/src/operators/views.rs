@@ -61,7 +61,7 @@ pub(super) fn register(t: &mut Table) {
     t.direct("diagonal linalg_diagonal", Diagonal, "self|A offset dim1 dim2");
     t.direct("unfold", Windows, "self dimension size step");
     t.direct("as_strided", AsStrided, "self size stride storage_offset");
-    t.direct("alias detach prim::data", Alias, "self|a");
+    t.direct("alias", Alias, "self");
 
     t.row("t", |b| {
         b.of_rank("self", 0..=2);

@@ -53,9 +53,12 @@ const PASSES: &[(&str, Pass)] = &[
     ("reductions of maps", reduce::fuse),
 ];
 
+/// For a graph with a tape, which needs a gradient for each step that it meets.
+const TAPED_PASSES: &[(&str, Pass)] = &[("quantized weights", quantized::prepack), ("map", map::merge)];
+
 /// `cx` runs ops on constants.
 pub(crate) fn fuse(cx: &Context, target: Target, graph: &mut Graph, knowledge: &mut Knowledge) -> Result<()> {
-    for (name, pass) in PASSES {
+    for (name, pass) in if crate::passes::is_taped(graph) { TAPED_PASSES } else { PASSES } {
         editor::run(cx, target, graph, knowledge, *pass)?;
         crate::passes::check(graph, name);
     }

@@ -2,6 +2,7 @@
 
 mod detach;
 mod eager;
+mod gradients;
 mod mutation;
 mod plans;
 mod restore;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use eager::RandomStream;
+use gradients::Observer;
 use indexmap::IndexMap;
 pub use plans::Stage;
 use plans::{General, Plans};
@@ -57,6 +59,7 @@ pub struct Model {
     cpu: Cpu,
     cuda: Option<Cuda>,
     plans: Plans,
+    tracked_plans: Plans,
     is_stateful: bool,
     has_conjugate_views: bool,
     /// Last, so that it is dropped after all that the model held has gone to a pool.
@@ -88,6 +91,7 @@ impl Model {
             cpu: Cpu { threads },
             cuda,
             plans,
+            tracked_plans: Plans::tracked(optimize),
             is_stateful,
             has_conjugate_views,
             _release: ReleaseMemory(device),
@@ -292,7 +296,14 @@ impl Model {
         let run = || {
             ensure!(Arc::ptr_eq(&state.cells, &self.cells), "the state belongs to another model");
             self.prepare(|cx| arguments.iter_mut().try_for_each(|argument| detach::take_over(cx, argument)))?;
-            self.run(state, values.as_ref().map_or(&[], |values| values), method, arguments, limits, profile)
+            self.run(
+                state,
+                values.as_ref().map_or(&[], |values| values),
+                method,
+                arguments,
+                limits,
+                Observer::Profile(profile),
+            )
         };
         finish(run())
     }
@@ -305,20 +316,26 @@ impl Model {
         method: Method,
         arguments: Vec<Value>,
         limits: Limits,
-        profile: Option<&mut Profile>,
+        observer: Observer,
     ) -> Result<Value> {
         let wanted = self.program().functions[method.function.index()].parameters.len() - 1;
         ensure!(arguments.len() == wanted, "the method takes {wanted} arguments, not {}", arguments.len());
-        let plan = self.prepare(|cx| self.plans.plan(cx, self.backend(), &self.cells, method, &arguments))?;
+        let (plans, profile, pullback) = match observer {
+            Observer::Profile(profile) => (&self.plans, profile, None),
+            Observer::Tape(pullback) => (&self.tracked_plans, None, Some(pullback)),
+        };
+        let plan = self.prepare(|cx| plans.plan(cx, self.backend(), &self.cells, method, &arguments))?;
         self.with_context(&state.seeds, limits, |cx| {
             let result = cx.within_limits(|| {
                 let mut result = plan.run(cx, &self.cells, values, arguments, profile)?;
+                pullback.map_or(Ok(()), |pullback| pullback.end_at(&result))?;
                 detach::detach(cx, &mut result, plan.changes_layout).map(|()| result)
             });
+            let ended = if plan.is_taped { crate::grad::end_tracking(cx, values) } else { Ok(()) };
             if result.is_err() {
                 cx.open_blocks.take().into_iter().rev().for_each(|manager| self.unwind(state, values, manager, limits));
             }
-            result
+            result.and_then(|result| ended.map(|()| result))
         })
     }
 
@@ -329,7 +346,14 @@ impl Model {
         let class = self.program().classes.get(object.class.index());
         let Some(&function) = class.and_then(|class| class.methods.get(Class::UNWIND)) else { return };
         let limits = Limits { deadline: Some(Instant::now() + TIME_TO_UNWIND), interrupted: None, ..limits };
-        _ = self.run(state, values, Method { object: self.program().root, function }, vec![manager], limits, None);
+        _ = self.run(
+            state,
+            values,
+            Method { object: self.program().root, function },
+            vec![manager],
+            limits,
+            Observer::Profile(None),
+        );
     }
 
     /// What a call with these arguments runs, as text.

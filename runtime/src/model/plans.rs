@@ -39,6 +39,8 @@ pub(super) struct General {
 
 pub(super) struct Plans {
     optimize: bool,
+    /// Whether they are for calls whose gradients the caller will ask for.
+    is_tracked: bool,
     precision: Option<DType>,
     /// Its lock is held while a plan is made, so that two threads do not pack the same weights.
     general: Turns<FxHashMap<Method, Arc<General>>>,
@@ -55,6 +57,7 @@ impl Plans {
     pub fn new(optimize: bool, precision: Option<DType>) -> Plans {
         Plans {
             optimize,
+            is_tracked: false,
             precision,
             general: Turns::default(),
             ready: RwLock::default(),
@@ -62,12 +65,21 @@ impl Plans {
         }
     }
 
+    pub fn tracked(optimize: bool) -> Plans {
+        Plans { is_tracked: true, ..Plans::new(optimize, None) }
+    }
+
     pub fn general(cx: &Context, cells: &Cells, method: Method, optimize: bool) -> Result<General> {
+        Plans::new(optimize, None).general_graph(cx, cells, method)
+    }
+
+    fn general_graph(&self, cx: &Context, cells: &Cells, method: Method) -> Result<General> {
         let mut sites = Sites::default();
         let mut graph = passes::inline(cx, cells, method, &mut sites)?;
         passes::remove_dead(&mut graph);
+        passes::settle_gradients(&mut graph, self.is_tracked);
         passes::check(&graph, "inlining");
-        if optimize {
+        if self.optimize {
             passes::optimize(cx, cells, &mut graph, &[])?;
         }
         Ok(General { graph, sites })
@@ -136,7 +148,7 @@ impl Plans {
         if let Some(start) = general.get(&method) {
             return Ok(start.clone());
         }
-        let start = Arc::new(Plans::general(cx, cells, method, self.optimize)?);
+        let start = Arc::new(self.general_graph(cx, cells, method)?);
         general.insert(method, start.clone());
         Ok(start)
     }
@@ -159,7 +171,12 @@ impl Plans {
         let mut knowledge = Knowledge { facts, visible_strides };
         if let Some(backend) = backend {
             fuse(cx, Target::new(backend, &self.weights, self.precision), &mut graph, &mut knowledge)?;
-            passes::share_work(&mut graph, &mut knowledge.facts);
+            if passes::is_taped(&graph) {
+                crate::grad::prepare(cx, Target::new(backend, &self.weights, None), &mut graph)?;
+            } else {
+                // A tape tells equal tensors apart.
+                passes::share_work(&mut graph, &mut knowledge.facts);
+            }
         }
         Ok((graph, knowledge.facts))
     }

@@ -75,7 +75,14 @@ fn run_all(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<(Vec
         let function = *function.ok_or_else(|| invalid!("an object has saved state and no __setstate__"))?;
         // The saved state is part of the model, which must keep its sharing, so no caller hands it over.
         let arguments = vec![model.cells.value(&values, saved)];
-        model.run(&state, &values, Method { object: *object, function }, arguments, limits, None)?;
+        model.run(
+            &state,
+            &values,
+            Method { object: *object, function },
+            arguments,
+            limits,
+            super::Observer::Profile(None),
+        )?;
     }
     let mut named = Vec::new();
     for_each_named_cell(program, &mut |cell| named.push(*cell));

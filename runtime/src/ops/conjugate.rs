@@ -42,9 +42,13 @@ pub(crate) fn run(cx: &Context, op: Primitive, values: &[&Value]) -> Result<Valu
     let run_on = |first: &Tensor, rest: &[&Value]| super::run(cx, op, &[&[&first.into()], rest].concat());
     let first = values[0].as_tensor().filter(|first| first.is_conjugate());
     match (op, first) {
-        (Primitive::Container(_) | Primitive::View(ViewOp::Conjugate) | Primitive::Tensor(TensorOp::SetView), _) => {
-            super::run(cx, op, values)
-        }
+        (
+            Primitive::Container(_)
+            | Primitive::Gradient(_)
+            | Primitive::View(ViewOp::Conjugate)
+            | Primitive::Tensor(TensorOp::SetView),
+            _,
+        ) => super::run(cx, op, values),
         (Primitive::Tensor(TensorOp::Strides | TensorOp::StorageOffset | TensorOp::IsContiguous), _) => {
             super::run(cx, op, values)
         }

@@ -14,7 +14,9 @@ pub(crate) fn run(cx: &Context, op: Primitive, values: &[&Value]) -> Result<Valu
     let signature = op.signature();
     let args = Args { values, names: signature.parameters };
     let mut result = match op {
-        Primitive::Container(_) | Primitive::Scalar(_) | Primitive::Text(_) => return op.run(cx, args),
+        Primitive::Container(_) | Primitive::Scalar(_) | Primitive::Text(_) | Primitive::Gradient(_) => {
+            return op.run(cx, args);
+        }
         Primitive::Tensor(_) | Primitive::View(_) => {
             let is_quantized = |value: &&Value| value.as_tensor().is_some_and(|x| x.dtype().is_quantized());
             return if values.iter().take(2).any(is_quantized) {

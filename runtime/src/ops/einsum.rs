@@ -32,6 +32,12 @@ fn with_ellipsis(mut letters: Dims, at: Option<usize>, covered: usize) -> Dims {
 }
 
 pub fn einsum(cx: &Context, equation: &str, tensors: Vec<Tensor>) -> Result<Tensor> {
+    let (operands, output) = labelled(equation, tensors)?;
+    contract(cx, operands, &output)
+}
+
+/// The tensors with the labels that the equation gives them, and the labels of its result.
+pub fn labelled(equation: &str, tensors: Vec<Tensor>) -> Result<(Vec<Labelled>, Dims)> {
     let equation = equation.replace(' ', "");
     let (inputs, output) =
         equation.split_once("->").map_or((&*equation, None), |(inputs, output)| (inputs, Some(output)));
@@ -56,7 +62,7 @@ pub fn einsum(cx: &Context, equation: &str, tensors: Vec<Tensor>) -> Result<Tens
     };
     let is_sound = |(at, &letter): (usize, &usize)| uses(letter) > 0 && !letters[..at].contains(&letter);
     ensure!(letters.iter().enumerate().all(is_sound), "the output of {equation:?} has a new or a repeated letter");
-    contract(cx, operands, &with_ellipsis(letters, ellipsis, widest))
+    Ok((operands, with_ellipsis(letters, ellipsis, widest)))
 }
 
 /// Multiplies the operands, of which there is at least one, and sums over the labels that `output` lacks.

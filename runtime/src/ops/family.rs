@@ -42,7 +42,7 @@ pub(crate) enum Layout {
 macro_rules! with_family {
     ($primitive:expr, $op:ident => $body:expr) => {
         with_family!(@match $primitive, $op, $body;
-            Align Attention Arrange Container Dense Detect Elementwise Factory Index Linalg Pool Norm Product Quantized
+            Align Attention Arrange Container Dense Detect Elementwise Factory Gradient Index Linalg Pool Norm Product Quantized
             Random Reduce Resample Rnn Scalar Sort Spectral Statistics Tensor Text View)
     };
     (@match $primitive:expr, $op:ident, $body:expr; $($family:ident)*) => {

@@ -3,6 +3,7 @@
 mod aliases;
 mod builder;
 mod dead;
+mod gradients;
 mod invariants;
 mod layout;
 mod ownership;
@@ -13,6 +14,7 @@ mod writes;
 
 pub(crate) use aliases::Aliases;
 pub(crate) use dead::remove_dead;
+pub(crate) use gradients::{is_taped, settle_gradients};
 pub(crate) use simplify::inline;
 
 use crate::ir::{Cells, Graph};

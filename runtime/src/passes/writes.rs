@@ -14,6 +14,10 @@ struct Remover {
 }
 
 pub(super) fn remove_writes(graph: &mut Graph) {
+    // A tape tells a tensor from its updated copy.
+    if super::is_taped(graph) {
+        return;
+    }
     let current = (0..graph.value_count).map(ValueId::new).collect();
     let mut remover = Remover { ownership: Ownership::new(graph), uses: use_counts(graph), current };
     remover.block(&mut graph.body);

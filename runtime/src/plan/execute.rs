@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::frame::Frame;
 use super::{Instruction, Plan, Profile, Step};
+use crate::grad::Tape;
 use crate::ir::{Cells, Op, evaluate};
 use crate::{Context, Error, Result, Value};
 
@@ -26,6 +27,7 @@ impl Plan {
     ) -> Result<Value> {
         arguments.resize(self.register_count, Value::None);
         let mut frame = Frame { constants: &self.constants, registers: &mut arguments };
+        let tape = self.is_taped.then(|| Tape::new(cx, Some((cells, &self.sites))));
         let (mut next, mut rounds) = (0, ROUNDS_PER_POLL);
         loop {
             if !matches!(self.code.get(next), Some(Instruction::Run(_))) {
@@ -34,7 +36,7 @@ impl Plan {
             let Some(instruction) = self.code.get(next) else { break };
             match *instruction {
                 Instruction::Run(ref step) | Instruction::Scalar { ref step, .. } => {
-                    self.step(cx, cells, step, &mut frame, profile.as_deref_mut())?;
+                    self.step(cx, cells, tape.as_ref(), step, &mut frame, profile.as_deref_mut())?;
                     cx.poll()?;
                     next += 1;
                 }
@@ -63,6 +65,7 @@ impl Plan {
         &self,
         cx: &Context,
         cells: &Cells,
+        tape: Option<&Tape>,
         step: &Step,
         frame: &mut Frame,
         profile: Option<&mut Profile>,
@@ -83,7 +86,11 @@ impl Plan {
             step.outputs.iter().zip(items).for_each(|(&register, item)| frame.set(register, item));
         } else {
             let start = profile.is_some().then(Instant::now);
-            let result = evaluate(cx, &cells.program.classes, &step.op, inputs).map_err(blame)?;
+            let result = match tape {
+                None => evaluate(cx, &cells.program.classes, &step.op, inputs),
+                Some(tape) => tape.run_step(step.site, &step.op, inputs),
+            };
+            let result = result.map_err(blame)?;
             step.check_facts(inputs, std::slice::from_ref(&result));
             if let Some((profile, start)) = profile.zip(start) {
                 cx.backend.wait().map_err(blame)?;

@@ -53,7 +53,15 @@ impl Plan {
         let relays = |op: &Op| matches!(op, Op::Fused(fused) if fused.changes_layout());
         let changes_layout = graph.body.nodes.iter().any(|node| contains(node, &relays));
         let Lowering { code, constants, register_count, .. } = lowering;
-        Plan { code, constants, register_count, result, sites, changes_layout }
+        Plan {
+            code,
+            constants,
+            register_count,
+            result,
+            sites,
+            changes_layout,
+            is_taped: crate::passes::is_taped(graph),
+        }
     }
 }
 

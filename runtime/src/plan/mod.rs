@@ -84,4 +84,6 @@ pub(crate) struct Plan {
     sites: Sites,
     /// Whether results may have other strides than PyTorch's.
     pub changes_layout: bool,
+    /// Whether its steps are recorded, for gradients.
+    pub is_taped: bool,
 }

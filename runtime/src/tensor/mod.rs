@@ -6,6 +6,7 @@ mod element;
 mod allocator;
 mod device;
 pub(crate) mod faults;
+mod history;
 mod layout;
 mod mirror;
 mod scalar;
@@ -21,6 +22,7 @@ use bytemuck::Pod;
 pub(crate) use element::summed_as;
 pub use element::{Bool, Element};
 pub(crate) use faults::Fault;
+use history::Kin;
 pub use layout::*;
 pub use scalar::Scalar;
 pub use storage::Loan;
@@ -41,6 +43,7 @@ struct Header {
     quantization: Option<Arc<Quantization>>,
     /// Whether its elements are the conjugates of those in memory. Only `ops/conjugate.rs` meets such a tensor.
     is_conjugate: bool,
+    kin: Kin,
 }
 
 /// A clone is another name for the same tensor. Every element that its header describes lies inside its storage.
@@ -77,7 +80,16 @@ impl Tensor {
         strides: Dims,
         offset: usize,
     ) -> Result<Tensor> {
-        Tensor::from_header(Header { storage, dtype, sizes, strides, offset, quantization: None, is_conjugate: false })
+        Tensor::from_header(Header {
+            storage,
+            dtype,
+            sizes,
+            strides,
+            offset,
+            quantization: None,
+            is_conjugate: false,
+            kin: Kin::Storage,
+        })
     }
 
     /// A contiguous tensor of the buffer's elements.
@@ -267,10 +279,14 @@ impl Tensor {
         self.storage().is_lent()
     }
 
-    /// Whether no other name or view can reach these elements.
+    /// Whether no other name or view can reach these elements, and it has no history on a tape.
     pub fn is_unshared(&self) -> bool {
         let storage = self.storage();
-        Arc::strong_count(&self.0) == 1 && Arc::strong_count(storage) == 1 && storage.is_owned() && !storage.is_frozen()
+        Arc::strong_count(&self.0) == 1
+            && Arc::strong_count(storage) == 1
+            && storage.is_owned()
+            && !storage.is_frozen()
+            && !self.is_tracked()
     }
 
     /// A number that is equal for two names of one tensor, and for no others that are alive.

@@ -22,6 +22,7 @@ use unjit_kernels::limits;
 
 use super::Header;
 use super::allocator::Block;
+use super::history::{Slot, StorageSlots};
 use super::mirror::{Mirror, Side, note_write_to_loan};
 use crate::{Error, Result};
 
@@ -61,6 +62,7 @@ pub(crate) struct Storage {
     frozen: AtomicBool,
     /// Whether a write went to a copy, because the caller's memory was not to be changed.
     was_diverted: AtomicBool,
+    pub slots: StorageSlots,
 }
 
 // SAFETY: see the module's rules; a lender keeps its memory valid for every thread.
@@ -77,6 +79,7 @@ impl Storage {
             mirror: OnceLock::new(),
             frozen: false.into(),
             was_diverted: false.into(),
+            slots: StorageSlots::default(),
         })
     }
 
@@ -88,6 +91,7 @@ impl Storage {
             mirror,
             frozen: false.into(),
             was_diverted: false.into(),
+            slots: StorageSlots::default(),
         })
     }
 
@@ -103,6 +107,7 @@ impl Storage {
             mirror: OnceLock::new(),
             frozen: false.into(),
             was_diverted: false.into(),
+            slots: StorageSlots::default(),
         })
     }
 
@@ -356,25 +361,28 @@ impl Drop for Loan {
 }
 
 /// The header that all the names of one tensor share.
-pub(super) struct SharedHeader(UnsafeCell<Header>);
+pub(super) struct SharedHeader {
+    header: UnsafeCell<Header>,
+    pub history: Slot,
+}
 
 // SAFETY: see the module's rules; a header over a frozen storage is never replaced.
 unsafe impl Sync for SharedHeader {}
 
 impl SharedHeader {
     pub fn new(header: Header) -> Self {
-        SharedHeader(UnsafeCell::new(header))
+        SharedHeader { header: UnsafeCell::new(header), history: Slot::default() }
     }
 
     pub fn get(&self) -> &Header {
         // SAFETY: by the module's rules, nothing replaces the header while this borrow lasts.
-        unsafe { &*self.0.get() }
+        unsafe { &*self.header.get() }
     }
 
     pub fn set(&self, header: Header) -> Result<()> {
         ensure!(!self.get().storage.is_frozen(), "a constant of the model cannot be reshaped in place");
         // SAFETY: it is not frozen, so by the module's rules this is the only access.
-        unsafe { *self.0.get() = header };
+        unsafe { *self.header.get() = header };
         Ok(())
     }
 }

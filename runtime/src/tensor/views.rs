@@ -29,6 +29,7 @@ impl Tensor {
             offset,
             quantization,
             is_conjugate: false,
+            kin: self.header().kin.clone(),
         })
     }
 
@@ -198,9 +199,15 @@ impl Tensor {
         let sizes = sizes.iter().copied().map(Some).chain([rescale(last)]).collect::<Option<_>>();
         let strides = strides.iter().map(rescale).chain([Some(1)]).collect::<Option<_>>();
         match (sizes, strides, rescale(&self.offset())) {
-            (Some(sizes), Some(strides), Some(offset)) if !dtype.is_quantized() => {
-                Tensor::over(self.storage().clone(), dtype, sizes, strides, offset)
-            }
+            (Some(sizes), Some(strides), Some(offset)) if !dtype.is_quantized() => Tensor::from_header(Header {
+                dtype,
+                sizes,
+                strides,
+                offset,
+                quantization: None,
+                is_conjugate: false,
+                ..self.header().clone()
+            }),
             _ => Err(refuse()),
         }
     }

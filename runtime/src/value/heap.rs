@@ -73,7 +73,7 @@ impl<'a> Maker<'a> {
 
     fn tensor(
         &mut self,
-        StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta }: &StoredTensor,
+        StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta, requires_grad }: &StoredTensor,
     ) -> Result<Tensor> {
         if !self.storages.contains_key(storage) {
             let bytes = self.heap.storages.get(storage.index()).ok_or_else(|| invalid!("{storage} is missing"))?;
@@ -86,6 +86,7 @@ impl<'a> Maker<'a> {
             strides[..].into(),
             *offset,
         )?;
+        let plain = if *requires_grad { plain.as_trainable()? } else { plain };
         if dtype.is_quantized() { plain.retyped(*dtype, quantization.clone().map(Arc::new)) } else { Ok(plain) }
     }
 }
@@ -169,6 +170,7 @@ impl<'a> Saver<'a> {
             offset: tensor.offset(),
             quantization: tensor.quantization().map(|quantization| (**quantization).clone()),
             is_meta: tensor.storage().is_meta(),
+            requires_grad: tensor.is_trainable(),
         })
     }
 }

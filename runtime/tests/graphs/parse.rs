@@ -146,7 +146,16 @@ impl<'t> Parser<'t> {
         let sizes: Vec<usize> = self.until("]", |parser| parser.next().parse().unwrap());
         let bytes = with_element!(dtype, T => bytemuck::bytes_of(&T::from_i64(2)).repeat(sizes.iter().product()));
         let (storage, strides) = (self.heap.add_storage(bytes), contiguous_strides(&sizes).to_vec());
-        let tensor = StoredTensor { storage, dtype, sizes, strides, offset: 0, quantization: None, is_meta: false };
+        let tensor = StoredTensor {
+            storage,
+            dtype,
+            sizes,
+            strides,
+            offset: 0,
+            quantization: None,
+            is_meta: false,
+            requires_grad: false,
+        };
         Literal::Cell(self.heap.add(Cell::Tensor(tensor)))
     }
 }

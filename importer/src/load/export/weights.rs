@@ -143,7 +143,16 @@ impl<'a> Weights<'a> {
             return Err(if bytes.is_empty() { without_elements(name) } else { outside() });
         }
         let storage = self.storages.add(record, bytes, heap);
-        Ok(StoredTensor { storage, dtype, sizes, strides, offset, quantization: None, is_meta: false })
+        Ok(StoredTensor {
+            storage,
+            dtype,
+            sizes,
+            strides,
+            offset,
+            quantization: None,
+            is_meta: false,
+            requires_grad: false,
+        })
     }
 
     fn pickled(&mut self, name: &str, checkpoint: usize, id: Id, heap: &mut Heap) -> Result<StoredTensor> {
@@ -180,6 +189,7 @@ impl<'a> Weights<'a> {
             offset,
             quantization: None,
             is_meta: false,
+            requires_grad: false,
         })
     }
 }

@@ -51,6 +51,7 @@ impl<'a> Library<'a> {
         };
         // A conjugate or negative view is saved as its base and a flag.
         let pickle = self.pickle(tree);
+        let requires_grad = rest.first().is_some_and(|flag| matches!(pickle[*flag], Value::Bool(true)));
         let flags = rest.get(2).filter(|_| quantization.is_none()).map(|flags| &pickle[pickle.untagged(*flags)]);
         let keys = if let Some(Value::Dict(entries)) = flags { entries.get(..4).unwrap_or(entries) } else { &[] };
         let has = |flag| keys.iter().any(|key| pickle.str(*key).is_ok_and(|key| key == flag));
@@ -66,7 +67,16 @@ impl<'a> Library<'a> {
             (false, false) => self.heap.add_storage(bytes.clone()),
             _ => self.heap.add_storage(with_signs_flipped(bytes, dtype, [is_negative, is_negative != is_conjugate])),
         });
-        self.add_cell(Cell::Tensor(StoredTensor { storage, dtype, sizes, strides, offset, quantization, is_meta }))
+        self.add_cell(Cell::Tensor(StoredTensor {
+            storage,
+            dtype,
+            sizes,
+            strides,
+            offset,
+            quantization,
+            is_meta,
+            requires_grad,
+        }))
     }
 
     fn quantization(&self, tree: Tree, parameters: Id) -> Result<Quantization> {
@@ -136,6 +146,7 @@ impl<'a> Library<'a> {
             offset,
             quantization: None,
             is_meta: false,
+            requires_grad: false,
         }))
     }
 }
