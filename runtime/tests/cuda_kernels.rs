@@ -13,21 +13,25 @@ fn complaint(text: &str, capability: i32) -> Option<String> {
     (reports.is_empty() || !is_clean || log.contains("warning")).then_some(log)
 }
 
+fn check_every_kernel(capability: i32) {
+    let sources = unjit_runtime::kernel_sources();
+    let about = |(name, text): &(String, String)| {
+        complaint(text, capability).map(|complaint| format!("{name} for sm_{capability}:\n{complaint}\n\n"))
+    };
+    let complaints: String = sources.iter().filter_map(about).collect();
+    assert!(!sources.is_empty() && complaints.is_empty(), "{complaints}");
+}
+
 #[test]
 #[ignore = "needs NVRTC; run it under scripts/with-simulated-gpu"]
-fn every_kernel_compiles_with_no_spills() {
-    let sources = &unjit_runtime::kernel_sources();
-    let complaints = |capability: i32| {
-        let about = |(name, text): &(String, String)| {
-            complaint(text, capability).map(|complaint| format!("{name} for sm_{capability}:\n{complaint}\n\n"))
-        };
-        sources.iter().filter_map(about).collect::<String>()
-    };
-    let all = std::thread::scope(|scope| {
-        let threads = [75, 80, 90].map(|capability| scope.spawn(move || complaints(capability)));
-        threads.map(|thread| thread.join().unwrap()).concat()
-    });
-    assert!(!sources.is_empty() && all.is_empty(), "{all}");
+fn no_kernel_spills_on_sm_90() {
+    check_every_kernel(90);
+}
+
+#[test]
+#[ignore = "needs NVRTC; run it under scripts/with-simulated-gpu"]
+fn no_kernel_spills_on_older_gpus() {
+    [75, 80].into_iter().for_each(check_every_kernel);
 }
 
 #[test]

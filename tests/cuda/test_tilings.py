@@ -75,3 +75,17 @@ def test_many_parts_and_many_dimensions():
     check_expression("torch.cat(x.split(1)[::-1])", x=torch.randn(600, 2))
     reversed_dims = list(range(10))[::-1]
     check_expression(f"x + x.permute({reversed_dims}), x.sum([0, 2, 4, 6, 8])", x=torch.randn([2] * 10))
+
+
+@pytest.mark.parametrize(("inputs", "zero_point"), [(32, 0), (8, 0), (6, 0), (8, 9)])
+def test_quantized_convolutions(inputs, zero_point):
+    """Four channels go at once if they come in fours and their weights fit in a byte, and sixteen are read at once."""
+    layer = torch.ao.nn.quantized.Conv2d(2 * inputs, 14, 3, 2, 1, groups=2)
+    weight = torch.quantize_per_tensor(torch.randn(14, inputs, 3, 3), 0.01, zero_point, torch.qint8)
+    layer.set_weight_bias(weight, torch.randn(14))
+    layer.scale, layer.zero_point = 0.5, 120
+    model = torch.nn.Sequential(
+        torch.ao.nn.quantized.Quantize(0.05, 60, torch.quint8), layer, torch.ao.nn.quantized.DeQuantize()
+    )
+    x = torch.randn(2, 2 * inputs, 6, 5).clamp(-3, 3).contiguous(memory_format=torch.channels_last)
+    harness.check(model, x, trace=True)

@@ -78,6 +78,12 @@ impl<'a> Convolution<'a> {
         let products = Products { count, rows: pixels, columns: outputs, depth };
         Some(Convolution { x, weight, description, inputs, products, result_len: result.numel() })
     }
+
+    /// Whether tiles would be full enough.
+    pub fn is_tiled(&self) -> bool {
+        let Products { rows, columns, depth, .. } = self.products;
+        columns > FEW && (rows > FEW || depth > self.inputs * MOST_DIRECT_TAPS)
+    }
 }
 
 impl Cuda {
@@ -90,7 +96,7 @@ impl Cuda {
         layer: &dyn Argument,
     ) -> Result<()> {
         let Convolution { x, weight, ref description, inputs, products, result_len } = *convolution;
-        if products.columns > FEW && (products.rows > FEW || products.depth > inputs * MOST_DIRECT_TAPS) {
+        if convolution.is_tiled() {
             let tiles = self.tiles(sums, products)?;
             let kernel = self.kernel(source, tiles.variant(), "tiled_convolution")?;
             return self.launch(kernel, tiles.grid(), &[layer, x, weight, description, &tiles.argument()]);

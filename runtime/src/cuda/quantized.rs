@@ -16,13 +16,21 @@ use crate::backend::{
 use crate::{Buffer, Dims, Result, Tensor, channels_last_strides};
 
 const AFFINE: &str = include_str!("kernels/affine.cu");
+const LAYER: &str = include_str!("kernels/quantized_layer.cu");
 
 pub(super) static QUANTIZED: Source =
     Source { name: "quantized", files: &[AFFINE, include_str!("kernels/quantized.cu")], variants: &[] };
 
 pub(super) static QUANTIZED_CONVOLUTION: Source = Source {
     name: "quantized convolution",
-    files: &[TEAMS, TILE, AFFINE, include_str!("kernels/quantized_layer.cu"), convolution::KERNELS],
+    files: &[TEAMS, TILE, AFFINE, LAYER, convolution::KERNELS],
+    variants: &[QUANTIZED_VARIANT],
+};
+
+/// It multiplies four channels at once.
+pub(super) static PACKED_CONVOLUTION: Source = Source {
+    name: "packed convolution",
+    files: &["#define PACKED\n", TILE, AFFINE, LAYER, convolution::KERNELS],
     variants: &[QUANTIZED_VARIANT],
 };
 
@@ -32,6 +40,19 @@ struct CenteredFilters {
     weights: Tensor,
     scales: Tensor,
     bias: Tensor,
+    /// The weights in [words](in_words), and the sum of each filter, if they fit in bytes and come in fours.
+    packed: Option<(Tensor, Tensor)>,
+}
+
+/// Channels-last bytes as int32, each of which holds four channels. None if they are not laid out for that.
+fn in_words(x: &Tensor) -> Result<Option<Tensor>> {
+    if !(x.is_channels_last() && x.sizes()[1].is_multiple_of(4) && x.offset().is_multiple_of(4)) {
+        return Ok(None);
+    }
+    let mut sizes = Dims::from_slice(x.sizes());
+    sizes[1] /= 4;
+    let strides = channels_last_strides(&sizes);
+    Tensor::over(x.storage().clone(), DType::I32, sizes, strides, x.offset() / 4).map(Some)
 }
 
 /// An `Affine` of `kernels/affine.cu`.
@@ -77,12 +98,25 @@ impl Cuda {
                 if geometry.transposed { first / (sizes[0] / geometry.groups) * sizes[1] + second } else { first };
             *to = i16::from(from) - i16::from(zero_points[output]);
         }
-        let weights = self.host.empty(DType::I16, &sizes, channels_last_strides(&sizes))?;
-        self.host.copy(&weights, &Tensor::new(centered, &sizes)?)?;
+        let centered = Tensor::new(centered, &sizes)?;
+        let packed = if geometry.transposed { None } else { self.pack(&centered)? };
+        let weights = self.constant_with(&centered, DType::I16, channels_last_strides(&sizes))?;
         let vector = |numbers: &[f32]| Tensor::from_slice(numbers, &[numbers.len()]);
         let (scales, bias) = (vector(scales)?, vector(bias)?);
-        [&weights, &scales, &bias].into_iter().for_each(|constant| constant.storage().freeze());
-        Ok(CenteredFilters { weights, scales, bias })
+        [&scales, &bias].into_iter().for_each(|constant| constant.storage().freeze());
+        Ok(CenteredFilters { weights, scales, bias, packed })
+    }
+
+    fn pack(&self, centered: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
+        let (weights, sizes) = (centered.elements::<i16>()?, centered.sizes());
+        if weights.is_empty() || weights.iter().any(|&weight| i8::try_from(weight).is_err()) {
+            return Ok(None);
+        }
+        let total = |filter: &[i16]| filter.iter().fold(0i32, |total, &weight| total.wrapping_add(weight.into()));
+        let totals: Vec<_> = weights.chunks(weights.len() / sizes[0]).map(total).collect();
+        let totals = Tensor::from_slice(&totals, &sizes[..1])?;
+        totals.storage().freeze();
+        Ok(in_words(&self.constant_with(centered, DType::I8, channels_last_strides(sizes))?)?.zip(Some(totals)))
     }
 }
 
@@ -127,16 +161,24 @@ impl QuantizedKernels for Cuda {
         to: Requantization,
     ) -> Result<Tensor> {
         let result = self.channels_last_output(if to.affine.is_some() { DType::U8 } else { DType::F32 }, sizes)?;
-        let CenteredFilters { weights, scales, bias } = filters.prepared.get_or_make(|| self.center(filters))?;
+        let CenteredFilters { weights, scales, bias, packed } =
+            filters.prepared.get_or_make(|| self.center(filters))?;
         let geometry = &filters.geometry;
         let axes = geometry.axes.map(|axis| [axis.kernel, axis.stride, axis.dilation, axis.padding]);
-        let Some(convolution) = Convolution::new(x.0, weights, &result, axes, geometry.groups, geometry.transposed)
-        else {
-            return self.host.convolve_bytes(x, filters, sizes, to);
+        let describe = |x, weights| Convolution::new(x, weights, &result, axes, geometry.groups, geometry.transposed);
+        let is_aligned = x.0.device_address(self.device)?.is_multiple_of(4);
+        let words = if is_aligned && packed.is_some() { in_words(x.0)? } else { None };
+        let in_words = words.as_ref().zip(packed.as_ref()).and_then(|(words, (weights, totals))| {
+            Some((describe(words, weights).filter(Convolution::is_tiled)?, totals))
+        });
+        let (source, convolution, totals) = match in_words {
+            Some((convolution, totals)) => (&PACKED_CONVOLUTION, Some(convolution), Some(totals)),
+            None => (&QUANTIZED_CONVOLUTION, describe(x.0, weights), None),
         };
+        let Some(convolution) = convolution else { return self.host.convolve_bytes(x, filters, sizes, to) };
         let targets = (to.affine.map(|_| Out(&result)), to.affine.is_none().then_some(Out(&result)));
-        let layer = (targets, ((scales, bias), [word(x.1), to.affine.map_or(0, word), to.relu.into()]));
-        self.convolve(&QUANTIZED_CONVOLUTION, DType::I32, &convolution, &layer)?;
+        let numbers = [word(x.1), to.affine.map_or(0, word), to.relu.into()];
+        self.convolve(source, DType::I32, &convolution, &((targets, (scales, bias)), (numbers, totals)))?;
         Ok(result)
     }
 

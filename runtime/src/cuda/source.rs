@@ -22,6 +22,7 @@ const SOURCES: &[&Source] = &[
     &super::random::RANDOM,
     &super::detect::ALIGN,
     &super::norm::NORM,
+    &super::quantized::PACKED_CONVOLUTION,
     &super::quantized::QUANTIZED,
     &super::quantized::QUANTIZED_CONVOLUTION,
     &super::reduce::REDUCE,

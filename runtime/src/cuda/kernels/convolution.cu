@@ -1,5 +1,5 @@
 // Convolutions of every kind, on tensors with any strides. A file before this one says what the elements are: it
-// defines Input, Weight, and a Layer that reads an input and stores a sum.
+// defines Input, Weight, and a Layer that reads an input, gives the padding, and stores a sum.
 
 // Positions along one axis fit in an int, and offsets may not.
 struct Axis {
@@ -112,7 +112,8 @@ WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const We
             for (int d = 0; d < 3; d++) is_inside &= (u32)(pixel.position[d] + step.position[d]) < (u32)c.axes[d].input;
             return is_inside ? x + pixel.in_input + step.in_input : nullptr;
         };
-        auto patches = located_factor(is_channels_last, is_input_wide, in_patches, [&](Input x) { return layer.read(x); });
+        auto read = [&](Input x) { return layer.read(x); };
+        auto patches = located_factor(is_channels_last, is_input_wide, in_patches, read, layer.padding());
         auto columns = located_factor(true, is_weight_wide, in_weights, [](Weight weight) { return weight; });
         T sums[SIDE][SIDE] = {};
         i64 depth = c.inputs * passes[0].taps * passes[1].taps * passes[2].taps, end = depths.start(part + 1, depth);
@@ -145,6 +146,7 @@ WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const We
     }
 }
 
+#ifndef PACKED
 // For convolutions that would leave a tile mostly empty: a team computes each element.
 WIDE_KERNEL direct(Layer layer, const Input* __restrict__ x, const Weight* __restrict__ weights, Convolution c,
                    i64 count, Teams teams) {
@@ -186,3 +188,4 @@ WIDE_KERNEL direct(Layer layer, const Input* __restrict__ x, const Weight* __res
         if (index < count && teams.member() == 0) layer.store(index, channel, sum);
     }
 }
+#endif

@@ -10,6 +10,7 @@ struct Layer {
     Activation activation;
 
     T read(Input x) const { return x; }
+    T padding() const { return {}; }
 
     void store(i64 at, i64 channel, T sum) const {
         if (bias) sum = plus(sum, bias[channel]);

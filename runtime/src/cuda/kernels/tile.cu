@@ -7,7 +7,15 @@ struct Complex {
 inline float multiply_add(float a, float b, float sum) { return fmaf(a, b, sum); }
 inline double multiply_add(double a, double b, double sum) { return fma(a, b, sum); }
 inline i64 multiply_add(i64 a, i64 b, i64 sum) { return plus(sum, times(a, b)); }
+#ifdef PACKED
+// Each factor holds four bytes. Those of the second are signed.
+inline int multiply_add(int a, int b, int sum) {
+    asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+    return sum;
+}
+#else
 inline int multiply_add(int a, int b, int sum) { return (u32)sum + (u32)a * (u32)b; }
+#endif
 inline Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 inline Complex multiply_add(Complex a, Complex b, Complex sum) {
     return sum + Complex{a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
@@ -65,6 +73,7 @@ template <class Narrow, class Locate> struct WideFactor {
     Narrow narrow;
     bool is_wide;
     Locate locate;
+    T outside;
 
     void stage(Slice& slice, i64 first, int steps) const {
         if (sizeof(*locate(0, 0)) != 4 || !is_wide) return narrow.stage(slice, first, steps);
@@ -73,20 +82,21 @@ template <class Narrow, class Locate> struct WideFactor {
             int place = done + threadIdx.x / (SLICE / 4), step = threadIdx.x % (SLICE / 4) * 4;
             if (place >= TILE) break;
             const Four* from = step < steps ? (const Four*)locate(place, first + step) : nullptr;
-            Four four = from ? *from : Four{};
+            Four four = from ? *from : Four{outside, outside, outside, outside};
 #pragma unroll
             for (int at = 0; at < 4; at++) slice[step + at][place / RUN].of[place % RUN] = four.of[at];
         }
     }
 };
 
-// `value` makes a T of an element.
-template <class Locate, class Value> auto located_factor(bool is_deep, bool is_wide, Locate locate, Value value) {
+// `value` makes a T of an element, and `outside` stands for those that do not exist.
+template <class Locate, class Value>
+auto located_factor(bool is_deep, bool is_wide, Locate locate, Value value, T outside = {}) {
     auto narrow = factor(is_deep, [=](int place, i64 step) {
         auto element = locate(place, step);
-        return element ? (T)value(*element) : T{};
+        return element ? (T)value(*element) : outside;
     });
-    return WideFactor<decltype(narrow), Locate>{narrow, is_wide, locate};
+    return WideFactor<decltype(narrow), Locate>{narrow, is_wide, locate, outside};
 }
 
 struct Slices {
