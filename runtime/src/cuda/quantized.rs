@@ -11,7 +11,7 @@ use super::source::Source;
 use super::teams::TEAMS;
 use super::tiling::{QUANTIZED_VARIANT, TILE};
 use crate::backend::{
-    ByteArithmetic, ByteFilters, CopyKernels, Extreme, QuantizedKernels, ReduceKernels, Reduction, Requantization,
+    ByteArithmetic, ByteFilters, Extreme, QuantizedKernels, ReduceKernels, Reduction, Requantization,
 };
 use crate::{Buffer, Dims, Result, Tensor, channels_last_strides};
 
