@@ -3,7 +3,7 @@
 use unjit_graph::{MAX_NESTING, Program, Type};
 use unjit_runtime::{self as runtime, Device};
 
-use crate::{Result, Tensor, Value};
+use crate::{Error, ErrorKind, Result, Tensor, Value};
 
 /// The type tells named tuples and enums from plain tuples. No model, and no loan, may still hold the value's tensors.
 pub(crate) fn hand_over(program: &Program, value: &runtime::Value, ty: &Type) -> Result<Value<'static>> {
@@ -44,6 +44,11 @@ fn convert(to: Handover, value: &runtime::Value, ty: &Type, depth: usize) -> Res
         (From::Complex(value), _) => Value::Complex(*value),
         (From::Device, _) => Value::Device,
         (From::Str(_), _) => Value::Str(value.get::<&str>()?.into()),
+        _ if value.is_sparse_tensor() => {
+            let message =
+                "unjit does not support returning a sparse tensor; return its to_dense(), or its indices and values";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         _ if let Some((class, name, member)) = value.as_enum_member() => {
             Value::Enum(short(class), name.into(), Box::new(inner(member, &Type::Any)?))
         }

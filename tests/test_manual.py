@@ -22,6 +22,7 @@ PAGES = {
     "docs/migrating.md": 4,
     "docs/performance.md": 0,
     "docs/python.md": 4,
+    "docs/sparse.md": 1,
     "docs/spectral.md": 2,
 }
 

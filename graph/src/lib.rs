@@ -21,7 +21,7 @@ pub use heap::{Cell, Heap, Quantization, StoredTensor};
 pub use ids::{CellId, ClassId, FunctionId, SourceId, StorageId, ValueId};
 pub use inputs::{Input, Shape, Size};
 pub use ir::{Block, Form, Graph, Node, Operation};
-pub use literal::{ENUM_MARK, Float, Literal};
+pub use literal::{ENUM_MARK, Float, Literal, SPARSE_MARK};
 pub use ops::{Effect, Op, Primitive};
 pub use program::{Class, Field, Function, Parameter, Program, Source};
 pub use types::Type;

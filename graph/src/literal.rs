@@ -66,10 +66,38 @@ impl Literal {
 
 /// Starts the last item of an enum's member, and so tells it from a tuple.
 pub const ENUM_MARK: &str = "\0enum ";
+/// The last item of a sparse tensor, which tells it from a tuple.
+pub const SPARSE_MARK: &str = "\0sparse";
 
 impl Literal {
     /// The tuple `(name, value, mark)`, whose mark ends in the qualified name of the class.
     pub fn enum_member(class: &str, name: &str, value: Literal) -> Literal {
         Literal::Tuple(vec![Literal::Str(name.into()), value, Literal::Str(format!("{ENUM_MARK}{class}"))])
+    }
+
+    /// The tuple `(layout, sizes, indices, places, values, is_ordered, mark)`, where `layout` is `torch.layout`'s code.
+    ///
+    /// A COO tensor has no `places`, and is not known to be in order. In CSR and CSC, `indices` are the compressed ones.
+    pub fn sparse_tensor(
+        layout: i64,
+        sizes: Literal,
+        indices: Literal,
+        places: Option<Literal>,
+        values: Literal,
+    ) -> Literal {
+        let (is_ordered, mark) = (Literal::Bool(places.is_some()), Literal::Str(SPARSE_MARK.into()));
+        Literal::Tuple(vec![
+            Literal::Int(layout),
+            sizes,
+            indices,
+            places.unwrap_or(Literal::None),
+            values,
+            is_ordered,
+            mark,
+        ])
+    }
+
+    pub fn is_sparse_tensor(&self) -> bool {
+        matches!(self, Literal::Tuple(items) if matches!(items.last(), Some(Literal::Str(mark)) if mark == SPARSE_MARK))
     }
 }

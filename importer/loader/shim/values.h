@@ -10,7 +10,7 @@ using c10::IValue;
 using json::Text;
 
 // As in graph/src/literal.rs.
-inline const std::string ENUM_MARK("\0enum ", 6);
+inline const std::string ENUM_MARK("\0enum ", 6), SPARSE_MARK("\0sparse", 7);
 
 // Counts one level of recursion while it lives.
 struct Level {
@@ -105,6 +105,8 @@ struct ValueWriter {
     Text text;
     if (value.isObject() && is_builtin(*value.type())) {
       text = literal(unpacked(value));
+    } else if (value.isTensor() && (value.toTensor().is_sparse() || value.toTensor().layout() == at::kSparseCsr)) {
+      text = literal(sparse_parts(value.toTensor()));
     } else {
       cells.push_back(cell(value));
       text = json::tagged("cell", json::integer(cells.size() - 1));
@@ -153,7 +155,7 @@ struct ValueWriter {
 
   Text tensor(const at::Tensor& lazy) {
     at::Tensor t = lazy.is_mkldnn() ? lazy.to_dense() : lazy.resolve_conj().resolve_neg();
-    TORCH_CHECK(t.layout() == at::kStrided && !t.is_nested(), "it holds a sparse or nested tensor");
+    TORCH_CHECK(t.layout() == at::kStrided && !t.is_nested(), "it holds a nested tensor, or a sparse one that is not COO or CSR");
     auto [entry, is_new] = storage_ids.emplace(t.storage().unsafeGetStorageImpl(), storages.size());
     if (is_new) storages.push_back(t.is_meta() ? at::empty({0}).storage() : t.storage());
     return json::object({{"storage", json::integer(entry->second)},
@@ -163,6 +165,13 @@ struct ValueWriter {
                          {"offset", json::integer(t.storage_offset())},
                          {"is_meta", json::boolean(t.is_meta())},
                          {"quantization", t.is_quantized() ? quantization(t) : "null"}});
+  }
+
+  // As `Literal::sparse_tensor` in graph/src/literal.rs.
+  static IValue sparse_parts(const at::Tensor& t) {
+    IValue layout = int64_t(t.layout()), sizes = tuple(std::vector<IValue>(t.sizes().begin(), t.sizes().end()));
+    if (t.is_sparse()) return tuple({layout, sizes, t._indices(), IValue(), t._values(), false, SPARSE_MARK});
+    return tuple({layout, sizes, t.crow_indices(), t.col_indices(), t.values(), true, SPARSE_MARK});
   }
 
   static Text quantization(const at::Tensor& t) {

@@ -29,7 +29,7 @@ pub use standalone::standalone;
 use unjit_graph::{Class, FunctionId, MAX_NESTING, Program};
 
 use crate::module::{Restore, TorchModule};
-use crate::operators::{BUILT_IN, Converter, Table};
+use crate::operators::{Converter, Table, sparse};
 use crate::schema::Schema;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +48,7 @@ pub struct Converted {
 
 /// `custom` adds operators, or replaces built-in ones.
 pub fn convert(module: TorchModule, custom: &[(Schema, Arc<Converter>)]) -> Result<Converted, ConvertError> {
-    let mut table = Table::over(&BUILT_IN);
+    let mut table = Table::over(sparse::table_for(&module));
     custom.iter().for_each(|(schema, converter)| table.add(&schema.full_name(), converter.clone()));
     let mut shared = Shared::new(&module, &table);
     let mut functions = Vec::new();

@@ -2,17 +2,17 @@ use unjit_graph::{Op, SourceId, verify_graph};
 
 use super::Emitter;
 use super::builder::convert_operator;
-use crate::operators::{BUILT_IN, supported};
+use crate::operators::sparse::WITH_SPARSE;
+use crate::operators::{BUILT_IN, Table, supported};
 
 /// Runs each row on arguments that are all unknown, so that every path of it is emitted.
-#[test]
-fn every_row_fits_its_schemas() {
-    let mut faults = BUILT_IN.misnamed_rows();
+fn check_rows(table: &Table) {
+    let mut faults = table.misnamed_rows();
     for schema in supported() {
         let emitter = Emitter::new(SourceId(0));
         let body = emitter.block(schema.arguments.len(), |arguments| {
             let typed = arguments.iter().zip(&schema.arguments).map(|(var, argument)| var.typed(&argument.ty));
-            vec![convert_operator(&emitter, &BUILT_IN, schema, &typed.collect::<Vec<_>>())]
+            vec![convert_operator(&emitter, table, schema, &typed.collect::<Vec<_>>())]
         });
         let graph = emitter.finish(body);
         faults.extend(verify_graph(&graph).err().map(|fault| format!("{}: {fault}", schema.full_name())));
@@ -23,4 +23,10 @@ fn every_row_fits_its_schemas() {
         faults.extend(refusals);
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn every_row_fits_its_schemas() {
+    check_rows(&BUILT_IN);
+    check_rows(&WITH_SPARSE);
 }

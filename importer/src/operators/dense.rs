@@ -25,7 +25,7 @@ fn product<'b>(b: &'b Builder, left: Var<'b>, right: Var<'b>, rank: i64) -> Var<
 }
 
 /// `beta * self + alpha * product`. With a `beta` of 0, a NaN in `self` does not count.
-fn add_product<'b>(b: &'b Builder, product: Var<'b>) -> Var<'b> {
+pub(super) fn add_product<'b>(b: &'b Builder, product: Var<'b>) -> Var<'b> {
     let (addend, [beta, alpha]) = (b.fitting("self", product), b.args("beta alpha"));
     let is_whole =
         || b.call("is_floating_point", product).op(ScalarOp::Or, b.call("is_complex", product)).apply(ScalarOp::Not);

@@ -50,6 +50,7 @@ mod resampling;
 mod rnn;
 mod segments;
 mod sorting;
+pub(crate) mod sparse;
 mod special;
 mod spectral;
 mod statistics;
@@ -87,6 +88,7 @@ families! {
     rnn,
     segments,
     sorting,
+    sparse,
     special,
     spectral,
     statistics,

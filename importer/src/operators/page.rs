@@ -13,7 +13,8 @@ any that a model needs and unjit lacks, with their source lines.
 
 - A name covers all its overloads, `out=` forms included, except those under [Missing overloads](#missing-overloads).
 - `add(_)` stands for `add` and the in-place `add_`.
-- An argument value that unjit cannot handle, such as a sparse layout or a `torch.Generator`, is refused by name.
+- An argument value that unjit cannot handle, such as a `torch.Generator`, is refused by name.
+- [Sparse tensors](sparse.md) work with only some of them.
 - [One table](migrating.md#differences-from-pytorch) lists where results differ from PyTorch's on purpose.
 
 This page is made from the operator table. To update it, run

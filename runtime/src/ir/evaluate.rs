@@ -74,6 +74,7 @@ fn has_type(value: &Value, ty: &Type, classes: &[Class]) -> bool {
         | (Value::Device, Type::Device)
         | (Value::Tensor(_), Type::Tensor)
         | (Value::Tuple(_), Type::Opaque(_) | Type::Enum(_)) => true,
+        (Value::Tuple(_), Type::Tensor) => value.is_sparse_tensor(),
         (Value::List(list), Type::List(item)) => {
             list.read().first().map_or_else(|| is_declared_as(list.declared_type(), ty, item), |first| has(first, item))
         }

@@ -22,6 +22,10 @@ impl Value {
 
     #[cold]
     pub(crate) fn is_not(&self, expected: &str) -> Error {
+        if self.is_sparse_tensor() {
+            let message = "unjit does not support this operator on a sparse tensor; call to_dense() first";
+            return Error::new(ErrorKind::Unsupported, message);
+        }
         invalid!("expected {expected}, not {}", self.type_name())
     }
 }

@@ -57,6 +57,12 @@ impl Value {
         Some((mark.get::<&str>().ok()?.strip_prefix(unjit_graph::ENUM_MARK)?, name.get().ok()?, value))
     }
 
+    /// Whether it is the tuple that stands for a sparse tensor. No op takes one: the importer takes it apart.
+    pub fn is_sparse_tensor(&self) -> bool {
+        let is_mark = |item: &Value| matches!(item, Value::Str(text) if **text == *unjit_graph::SPARSE_MARK.as_bytes());
+        matches!(self, Value::Tuple(items) if items.last().is_some_and(is_mark))
+    }
+
     pub fn is_none(&self) -> bool {
         matches!(self, Value::None)
     }

@@ -47,6 +47,7 @@ impl<'a> Library<'a> {
             Literal::Complex(..) => Type::Complex,
             Literal::Str(_) => Type::Str,
             Literal::Device => Type::Device,
+            _ if literal.is_sparse_tensor() => Type::Tensor,
             Literal::Tuple(items) => Type::Tuple(all(&mut items.iter())?),
             Literal::Cell(cell) => match &self.heap.cells[cell.index()] {
                 Cell::Tensor(_) => Type::Tensor,

@@ -104,7 +104,7 @@ impl<'a> Library<'a> {
         match pickle.global(function)? {
             "torch._utils._rebuild_tensor_v2" | "torch._utils._rebuild_qtensor" => self.tensor(tree, call),
             "torch._utils._rebuild_parameter" => self.value(tree, pickle.tuple_of::<3>(arguments)?[0], depth + 1),
-            "torch._utils._rebuild_sparse_tensor" => Err(LoadError::Unsupported("a sparse tensor".into())),
+            "torch._utils._rebuild_sparse_tensor" => self.sparse_tensor(tree, arguments, depth),
             "torch.device" => Ok(Literal::Device),
             "builtins.complex" => {
                 let [real, imaginary] = pickle.tuple_of(arguments)?;
@@ -118,6 +118,20 @@ impl<'a> Library<'a> {
             }
             name => Err(LoadError::Unsupported(format!("a call of {name:?}"))),
         }
+    }
+
+    fn sparse_tensor(&mut self, tree: Tree, arguments: Id, depth: usize) -> Result<Literal> {
+        let pickle = self.pickle(tree);
+        let (layout, sizes, indices, places, values) = match *pickle.items(arguments)? {
+            [layout, sizes, _requires_grad, indices, values, _hooks] => (layout, sizes, indices, None, values),
+            [layout, sizes, _requires_grad, starts, places, values, _hooks] => {
+                (layout, sizes, starts, Some(places), values)
+            }
+            _ => return Err(damaged("a sparse tensor is malformed")),
+        };
+        let mut part = |id| self.value(tree, id, depth + 1);
+        let (sizes, indices, places) = (part(sizes)?, part(indices)?, places.map(&mut part).transpose()?);
+        Ok(Literal::sparse_tensor(pickle.int(layout)?, sizes, indices, places, part(values)?))
     }
 
     fn object(&mut self, tree: Tree, class: &str, state: Id, depth: usize) -> Result<Literal> {
