@@ -31,6 +31,7 @@ mod cudnn;
 mod dense;
 mod dropout;
 mod elementwise;
+mod exported;
 mod factories;
 mod histograms;
 mod indexing;
@@ -68,6 +69,7 @@ families! {
     dense,
     dropout,
     elementwise,
+    exported,
     factories,
     gradient,
     histograms,

@@ -194,3 +194,51 @@ impl<'a> Parser<'a> {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn operators_bind_as_in_python() {
+        for (text, spelled_out) in [
+            ("a - b - 2*c // 3", "sub(sub(a, b), floordiv(mul(2, c), 3))"),
+            ("-a**b**2 % 4", "mod(neg(pow(a, pow(b, 2))), 4)"),
+            ("not a == 1 or b < 2 and c>=1e-05", "or_(not_(eq(a, 1)), and_(lt(b, 2), ge(c, 0.00001)))"),
+            ("(a if b else 2) + math.floor(c)", "add(sym_ite(b, a, 2), floor(c))"),
+            ("L['x'].size()[0] << 1", "lshift(size(L[\"x\"])[0], 1)"),
+            ("Add(Symbol('s0', positive=True, integer=True), Integer(-1))", "Add(s0, -1)"),
+        ] {
+            assert_eq!(Expression::parse(text).unwrap(), Expression::parse(spelled_out).unwrap(), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_could_be_misread_is_refused() {
+        let long = [
+            "(".repeat(100_000),
+            "-".repeat(100_000),
+            "a+".repeat(100_000) + "a",
+            "a".to_owned() + &".b".repeat(100_000),
+        ];
+        for text in
+            ["", "a < b < c", "a b", "f(a=1)", "'a\\n'", "1..2"].into_iter().chain(long.iter().map(|text| &**text))
+        {
+            assert_eq!(Expression::parse(text), None, "{text:.20}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn brackets_around_an_expression_change_nothing(text in r"[a1é'.,()\[\]*<=-]{0,8}") {
+            if let Some(parsed) = Expression::parse(&text) {
+                let bracketed = format!("({text})");
+                prop_assert_eq!(Expression::parse(&bracketed), Some(parsed));
+            }
+        }
+    }
+}

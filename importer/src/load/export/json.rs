@@ -25,3 +25,21 @@ pub fn with_floats_quoted(json: &[u8]) -> Vec<u8> {
     }
     quoted
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn floats_keep_every_bit_and_nothing_else_changes(text in r#"[\\" 1.e-]{0,12}"#, int: i64, float: f64) {
+            let json = serde_json::to_vec(&(&text, int, float, true)).unwrap();
+            let read: (String, i64, String, bool) = from_json(&with_floats_quoted(&json), "it").unwrap();
+            prop_assert_eq!((read.0, read.1, read.2.parse().map(f64::to_bits)), (text, int, Ok(float.to_bits())));
+        }
+    }
+}
