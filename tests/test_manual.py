@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from manual import ROOT, run_page
+from manual import ROOT, blocks, run_page
 from models import IDENTITY, accumulator, classifier, script, with_operators
 
 SWISH = "def forward(x: Tensor):\n    return torch.ops.mine.swish(x, 2.0)"
@@ -18,6 +18,7 @@ PAGES = {
     "docs/architecture.md": 0,
     "docs/cli.md": 4,
     "docs/exported.md": 4,
+    "docs/gradients.md": 4,
     "docs/loaders.md": 0,
     "docs/migrating.md": 4,
     "docs/performance.md": 0,
@@ -25,6 +26,9 @@ PAGES = {
     "docs/sparse.md": 1,
     "docs/spectral.md": 2,
 }
+every_page = pytest.mark.parametrize(
+    "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name
+)
 
 
 @pytest.fixture
@@ -51,7 +55,14 @@ def test_the_examples_run(page, files_that_the_examples_name):
     assert run_page(page) >= PAGES[page]
 
 
-@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name)
+@every_page
+def test_some_test_reads_each_page_that_has_examples(page):
+    name = str(page.relative_to(ROOT))
+    if {"python", "sh"} & {language for language, _ in blocks(name)}:
+        assert any(name in test.read_text() for test in ROOT.glob("tests/**/test_*.py")), "add it to PAGES"
+
+
+@every_page
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```", "", page.read_text())
     for file, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", prose):
