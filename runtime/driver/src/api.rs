@@ -49,7 +49,9 @@ functions! {
         fn cuEventCreate(event: &mut Handle, flags: u32);
         fn cuEventRecord(event: Handle, stream: Stream);
         fn cuGetErrorName(status: i32, name: &mut *const c_char);
-        fn cuGraphAddChildGraphNode(node: &mut Handle, graph: Handle, after: *const Handle, count: usize, child: Handle);
+        fn cuGraphAddChildGraphNode(
+            node: &mut Handle, graph: Handle, after: *const Handle, count: usize, child: Handle,
+        );
         fn cuGraphAddKernelNode_v2(
             node: &mut Handle, graph: Handle, after: *const Handle, count: usize, kernel: &KernelNode,
         );

@@ -15,7 +15,8 @@ functions! {
     struct Nvrtc {
         fn nvrtcCompileProgram(program: Handle, count: i32, options: Strings);
         fn nvrtcCreateProgram(
-            program: &mut Handle, source: *const c_char, name: *const c_char, count: i32, headers: Strings, names: Strings,
+            program: &mut Handle, source: *const c_char, name: *const c_char, count: i32,
+            headers: Strings, names: Strings,
         );
         fn nvrtcDestroyProgram(program: &mut Handle);
         fn nvrtcGetCUBIN(program: Handle, image: *mut u8);

@@ -1,5 +1,5 @@
-//! NVIDIA's driver, NVRTC, cuBLASLt and cuDNN, as unjit uses them. All are opened at run time, so one binary serves every
-//! machine.
+//! NVIDIA's driver, NVRTC, cuBLASLt and cuDNN, as unjit uses them. All are opened at run time, so one binary serves
+//! every machine.
 //!
 //! Work goes to a device's primary context, and runs in the order in which it was submitted, from whichever thread and
 //! on whichever stream. So memory may be reused as soon as its last use has been submitted. A [`Scope`] chooses the

@@ -51,7 +51,9 @@ static void multiply(const void* settings, void* const* contents) {
     enum { WORK, A, B, BIAS, C, D };
     const Product p = *(const Product*)settings;
     Format format = format_of(p.d);
-    Activation activation = p.epilogue & CUBLASLT_EPILOGUE_RELU ? RELU : p.epilogue & CUBLASLT_EPILOGUE_GELU ? GELU : IDENTITY;
+    Activation activation = p.epilogue & CUBLASLT_EPILOGUE_RELU   ? RELU
+                            : p.epilogue & CUBLASLT_EPILOGUE_GELU ? GELU
+                                                                  : IDENTITY;
     for (int matrix = 0; matrix < p.d.count; matrix++) {
         for (uint64_t at = 0; at < p.d.rows * p.d.columns; at++) {
             int64_t row = at % p.d.rows, column = at / p.d.rows, target = place(p.d, matrix, row, column);
@@ -102,12 +104,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
     REQUIRE((p.a.transposed ? p.a.columns : p.a.rows) == p.d.rows, INVALID);
     REQUIRE((p.b.transposed ? p.b.rows : p.b.columns) == p.d.columns, INVALID);
     REQUIRE((p.a.transposed ? p.a.rows : p.a.columns) == (p.b.transposed ? p.b.columns : p.b.rows), INVALID);
-    REQUIRE(c_layout == d_layout && p.a.count == p.d.count && p.b.count == p.d.count && workspace_len >= WORKSPACE, INVALID);
+    REQUIRE(c_layout == d_layout && p.a.count == p.d.count && p.b.count == p.d.count, INVALID);
+    REQUIRE(workspace_len >= WORKSPACE, INVALID);
     REQUIRE(!refuses(p.d.rows * p.d.columns), CUBLAS_STATUS_NOT_SUPPORTED);
     // A real kernel would fault.
     if (((uintptr_t)a | (uintptr_t)b | (uintptr_t)c | (uintptr_t)bias) % algorithm->data[7]) abort();
     Range of_bias = {bias, p.epilogue & CUBLASLT_EPILOGUE_BIAS ? p.d.rows * width(format_of(p.d)) : 0};
-    Range ranges[] = {{workspace, WORKSPACE}, range_of(p.a, a), range_of(p.b, b), of_bias, range_of(p.d, c), range_of(p.d, d)};
+    Range ranges[] = {{workspace, WORKSPACE}, range_of(p.a, a), range_of(p.b, b),
+                      of_bias, range_of(p.d, c), range_of(p.d, d)};
     REQUIRE(!simulated_gpu_compute(stream, multiply, &p, sizeof p / 8, ranges, 6), CUBLAS_STATUS_EXECUTION_FAILED);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -2,7 +2,7 @@
 // replaces only the functions that need a GPU.
 //
 // STAND_IN_FAULT makes them misbehave: `start` fails to make a handle, `refuse` refuses every launch, `large` refuses
-// large ones, `sums` adds one to each, `relu` turns NaN into zero, and `addend` reads the addend even when its factor is 0.
+// large ones, `sums` adds one to each, `relu` turns NaN into zero, and `addend` reads an addend whose factor is 0.
 
 #include <math.h>
 #include <stdint.h>

@@ -94,10 +94,12 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
     double bound;
     REQUIRE(!cudnnGetTensorNdDescriptor(x_layout, MOST_RANK, types, &c.rank, c.x.sizes, c.x.strides), BAD);
     REQUIRE(!cudnnGetTensorNdDescriptor(y_layout, MOST_RANK, types + 1, ranks, c.y.sizes, c.y.strides), BAD);
-    REQUIRE(!cudnnGetTensorNdDescriptor(bias_layout, MOST_RANK, types + 2, ranks + 1, of_bias.sizes, of_bias.strides), BAD);
+    REQUIRE(!cudnnGetTensorNdDescriptor(bias_layout, MOST_RANK, types + 2, ranks + 1, of_bias.sizes, of_bias.strides),
+            BAD);
     REQUIRE(!cudnnGetFilterNdDescriptor(filter, MOST_RANK, types + 3, &order, ranks + 2, c.filter), BAD);
     REQUIRE(!cudnnGetConvolutionNdDescriptor(settings, 3, &axes, c.padding, c.stride, c.dilation, &mode, &sums), BAD);
-    REQUIRE(!cudnnGetConvolutionGroupCount(settings, &c.groups) && !cudnnGetConvolutionMathType(settings, &math_type), BAD);
+    REQUIRE(!cudnnGetConvolutionGroupCount(settings, &c.groups), BAD);
+    REQUIRE(!cudnnGetConvolutionMathType(settings, &math_type), BAD);
     REQUIRE(!cudnnGetActivationDescriptor(activation, &kind, &nan, &bound), BAD);
     for (int other = 0; other < 3; other++) REQUIRE(types[other + 1] == types[0] && ranks[other] == c.rank, BAD);
     REQUIRE(c.rank >= 4 && axes == c.rank - 2 && z_layout == y_layout && workspace_len >= WORKSPACE, BAD);
@@ -110,8 +112,9 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
     c.format = types[0] == CUDNN_DATA_FLOAT ? SINGLE : types[0] == CUDNN_DATA_HALF ? HALF : BRAIN;
     c.activation = kind == CUDNN_ACTIVATION_RELU ? RELU : IDENTITY;
     size_t size = width(c.format), result = count(c.y.sizes, c.rank) * size;
-    Range ranges[] = {{workspace, WORKSPACE},     {x, count(c.x.sizes, c.rank) * size}, {w, count(c.filter, c.rank) * size},
-                      {bias, c.filter[0] * size}, {z, result},                          {y, result}};
-    REQUIRE(!simulated_gpu_compute(current_stream, convolve, &c, sizeof c / 8, ranges, 6), CUDNN_STATUS_EXECUTION_FAILED);
+    Range ranges[] = {{workspace, WORKSPACE}, {x, count(c.x.sizes, c.rank) * size},
+                      {w, count(c.filter, c.rank) * size}, {bias, c.filter[0] * size}, {z, result}, {y, result}};
+    REQUIRE(!simulated_gpu_compute(current_stream, convolve, &c, sizeof c / 8, ranges, 6),
+            CUDNN_STATUS_EXECUTION_FAILED);
     return CUDNN_STATUS_SUCCESS;
 }

@@ -38,7 +38,9 @@ functions! {
         fn cudnnGetConvolutionForwardWorkspaceSize(
             handle: Handle, x: Handle, filter: Handle, settings: Handle, y: Handle, algorithm: i32, len: &mut usize,
         );
-        fn cudnnGetConvolutionNdForwardOutputDim(settings: Handle, x: Handle, filter: Handle, rank: i32, sizes: *mut i32);
+        fn cudnnGetConvolutionNdForwardOutputDim(
+            settings: Handle, x: Handle, filter: Handle, rank: i32, sizes: *mut i32,
+        );
         fn cudnnSetActivationDescriptor(activation: Handle, mode: i32, nan: i32, bound: f64);
         fn cudnnSetConvolutionGroupCount(settings: Handle, groups: i32);
         fn cudnnSetConvolutionMathType(settings: Handle, math: i32);
@@ -48,7 +50,9 @@ functions! {
         );
         fn cudnnSetFilterNdDescriptor(filter: Handle, data_type: i32, format: i32, rank: i32, sizes: *const i32);
         fn cudnnSetStream(handle: Handle, stream: Stream);
-        fn cudnnSetTensorNdDescriptor(layout: Handle, data_type: i32, rank: i32, sizes: *const i32, strides: *const i32);
+        fn cudnnSetTensorNdDescriptor(
+            layout: Handle, data_type: i32, rank: i32, sizes: *const i32, strides: *const i32,
+        );
     }
 }
 

@@ -42,12 +42,14 @@ struct Side {
     }
 };
 
-KERNEL align_regions(Real* result, int* fault, const Real* __restrict__ x, const Real* __restrict__ regions, Binning b,
-                     i64 count) {
+WIDE_KERNEL align_regions(Real* result, int* fault, const Real* __restrict__ x, const Real* __restrict__ regions,
+                          Binning b, i64 count) {
     FOR_EACH(index, count) {
-        i64 number = index, channel = split(number, b.depth), column = split(number, b.columns), row = split(number, b.rows);
+        i64 number = index, channel = split(number, b.depth);
+        i64 column = split(number, b.columns), row = split(number, b.rows);
         const Real* region = regions + 5 * number;
-        Side down(b, region[2], region[4], row, b.rows, b.height), across(b, region[1], region[3], column, b.columns, b.width);
+        Side down(b, region[2], region[4], row, b.rows, b.height);
+        Side across(b, region[1], region[3], column, b.columns, b.width);
         result[index] = 0;
         if (!(region[0] > -1 && region[0] < b.images) || fmax(down.samples, across.samples) > MOST_SAMPLES) {
             *fault = WRONG_PARAMETER;

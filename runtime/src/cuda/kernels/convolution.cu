@@ -70,8 +70,9 @@ WIDE_KERNEL tiled_convolution(Layer layer, const Input* __restrict__ x, const We
     const Axis(&axes)[3] = c.axes;
     bool is_input_wide = has_wide_steps(x, c.input_strides.channel, c.input_strides.image, axes[0].input_stride,
                                         axes[1].input_stride, axes[2].input_stride);
-    bool is_weight_wide = has_wide_steps(weights, c.weight_strides.input, c.weight_strides.group, c.weight_strides.output,
-                                         axes[0].weight_stride, axes[1].weight_stride, axes[2].weight_stride);
+    bool is_weight_wide = has_wide_steps(weights, c.weight_strides.input, c.weight_strides.group,
+                                         c.weight_strides.output, axes[0].weight_stride, axes[1].weight_stride,
+                                         axes[2].weight_stride);
     FOR_EACH_TASK(task, tasks) {
         i64 tile = task, part = split(tile, depths.parts), group = tile;
         i64 left = split(group, (c.outputs + TILE - 1) / TILE) * TILE;

@@ -20,7 +20,8 @@ WIDE_KERNEL tiled_product(Layer layer, const T* __restrict__ a, const T* __restr
             auto locate = [=](int place, i64 step) {
                 return place < count ? corner + place * across + (first + step) * along : nullptr;
             };
-            return located_factor(along == 1, along == 1 && are_wide(corner, across, depth), locate, [](T x) { return x; });
+            bool is_wide = along == 1 && are_wide(corner, across, depth);
+            return located_factor(along == 1, is_wide, locate, [](T x) { return x; });
         };
         T sums[SIDE][SIDE] = {};
         accumulate(sums, shared, depth, operand(a + start.of[0] + top * p.a_across, height, p.a_across, p.a_along),
@@ -29,7 +30,8 @@ WIDE_KERNEL tiled_product(Layer layer, const T* __restrict__ a, const T* __restr
         i64 corner = (matrix * p.rows + top) * p.columns + left;
         FOR_EACH_SUM(i, j) {
             int row = own_row(i), column = own_column(j);
-            if (row < height && column < width) layer.store(corner + row * p.columns + column, left + column, sums[i][j]);
+            if (row >= height || column >= width) continue;
+            layer.store(corner + row * p.columns + column, left + column, sums[i][j]);
         }
     }
 }

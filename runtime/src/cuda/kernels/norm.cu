@@ -40,7 +40,7 @@ struct Standard {
     float operator()(float x) const { return (x - guess - rest) * scale; }
 };
 
-// `read` gives an element of a team's line. Each thread of the block must call it, with an `end` of 0 if it has no line.
+// `read` gives an element of a team's line. Each thread of the block must call it, with `end` 0 if it has no line.
 template <class Read> Standard standard_of(Read read, i64 end, i64 len, Teams teams, bool centered, float epsilon) {
     auto add = [](float a, float b) { return a + b; };
     float guess = 0;

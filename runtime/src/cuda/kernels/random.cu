@@ -114,7 +114,7 @@ inline double sample(Generator random, int distribution, int bits, double a, dou
     }
 }
 
-// `stretch` is how many numbers of the sequence each element has. The fault is null if the parameters are known to be right.
+// `stretch` is how many numbers of the sequence each element has. The fault is null if there can be none.
 WIDE_KERNEL draw(double* result, int* fault, Parameter first, Parameter second, Walk<2> walk, u64 seed, u64 stretch,
                  i64 count, int distribution, int bits) {
     FOR_EACH(index, count) {

@@ -74,7 +74,9 @@ KERNEL recurrent_step(Step forward, Step backward, i64 cell, i64 gates, i64 unit
                 for (int row = 0; row < ROWS; row++) {
                     float x = top + row < step.rows ? last_output(top + row)[at] : 0;
 #pragma unroll
-                    for (int gate = 0; gate < MOST_GATES; gate++) sums[row][gate] = fmaf(x, weights[gate], sums[row][gate]);
+                    for (int gate = 0; gate < MOST_GATES; gate++) {
+                        sums[row][gate] = fmaf(x, weights[gate], sums[row][gate]);
+                    }
                 }
             }
 #pragma unroll

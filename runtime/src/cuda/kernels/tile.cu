@@ -76,7 +76,13 @@ template <class Narrow, class Locate> struct WideFactor {
     T outside;
 
     void stage(Slice& slice, i64 first, int steps) const {
-        if (sizeof(*locate(0, 0)) != 4 || !is_wide) return narrow.stage(slice, first, steps);
+        if constexpr (sizeof(*locate(0, 0)) == 4) {
+            if (is_wide) return stage_wide(slice, first, steps);
+        }
+        narrow.stage(slice, first, steps);
+    }
+
+    void stage_wide(Slice& slice, i64 first, int steps) const {
 #pragma unroll
         for (int done = 0; done < TILE; done += BLOCK / (SLICE / 4)) {
             int place = done + threadIdx.x / (SLICE / 4), step = threadIdx.x % (SLICE / 4) * 4;
