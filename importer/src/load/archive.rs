@@ -110,13 +110,9 @@ impl Archive {
         let pickle = |name| Pickle::parse(records.require(name)?);
         let archive = Archive { data: pickle("data.pkl")?, constants: pickle("constants.pkl")?, records };
         for (folder, pickle) in [("data", &archive.data), ("constants", &archive.constants)] {
-            pickle.persistent_ids().try_for_each(|id| archive.storage(folder, pickle, id).map(drop))?;
+            pickle.persistent_ids().try_for_each(|id| archive.records.storage(folder, pickle, id).map(drop))?;
         }
         Ok(archive)
-    }
-
-    pub fn storage(&self, folder: &str, pickle: &Pickle, id: Id) -> Result<Storage<'_>> {
-        self.records.storage(folder, pickle, id)
     }
 
     /// The format version, which says what some operators meant when the file was saved.

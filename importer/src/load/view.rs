@@ -39,6 +39,10 @@ impl<'a> View<'a> {
         Ok(View { storage, offset, sizes, strides, rest })
     }
 
+    pub fn requires_grad(&self, pickle: &Pickle) -> bool {
+        self.rest.first().is_some_and(|flag| pickle[*flag] == Value::Bool(true))
+    }
+
     /// A conjugate or a negative view is saved as its base and the flag `conj` or `neg`.
     pub fn has_flag(&self, pickle: &Pickle, flag: &str) -> bool {
         let flags = self.rest.get(2).filter(|_| !self.storage.dtype.is_quantized());

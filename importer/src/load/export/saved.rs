@@ -153,6 +153,7 @@ pub struct TensorMeta {
     pub sizes: Vec<Size>,
     pub strides: Vec<Size>,
     pub storage_offset: Size,
+    pub requires_grad: bool,
 }
 
 /// Two sizes are equal for all arguments if they are equal here, since SymPy writes an expression in one way.

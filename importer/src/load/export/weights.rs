@@ -151,7 +151,7 @@ impl<'a> Weights<'a> {
             offset,
             quantization: None,
             is_meta: false,
-            requires_grad: false,
+            requires_grad: meta.requires_grad,
         })
     }
 
@@ -161,9 +161,11 @@ impl<'a> Weights<'a> {
             Value::Call { function, arguments } => Ok((pickle.global(function)?, pickle.items(arguments)?)),
             _ => Err(LoadError::Unsupported(format!("a Python object in {name:?}"))),
         };
-        let call = match constructor(id)? {
-            ("torch._utils._rebuild_parameter" | "torch._utils._rebuild_parameter_with_state", &[data, ..]) => data,
-            _ => id,
+        let (call, is_trained) = match constructor(id)? {
+            ("torch._utils._rebuild_parameter" | "torch._utils._rebuild_parameter_with_state", &[data, flag, ..]) => {
+                (data, pickle[flag] == Value::Bool(true))
+            }
+            _ => (id, false),
         };
         let view = match constructor(call)? {
             ("torch._utils._rebuild_tensor_v2", _) => View::read(records, "data", pickle, call, self.budget)?,
@@ -179,6 +181,7 @@ impl<'a> Weights<'a> {
         if view.storage.dtype.is_quantized() || view.has_flag(pickle, "conj") || view.has_flag(pickle, "neg") {
             return Err(LoadError::Unsupported(format!("a quantized, conjugate or negative view in {name:?}")));
         }
+        let requires_grad = is_trained || view.requires_grad(pickle);
         let View { storage, sizes, strides, offset, .. } = view;
         let id = self.storages.add(format!("{record}/{}", storage.record), storage.bytes, heap);
         Ok(StoredTensor {
@@ -189,7 +192,7 @@ impl<'a> Weights<'a> {
             offset,
             quantization: None,
             is_meta: false,
-            requires_grad: false,
+            requires_grad,
         })
     }
 }

@@ -1,61 +1,29 @@
 //! Reads pickled tensors.
 
-use unjit_graph::{Cell, DType, Float, Literal, MAX_RANK, Quantization, StoredTensor};
+use unjit_graph::{Cell, DType, Float, Literal, Quantization, StoredTensor};
 
 use super::library::Library;
 use super::values::Tree;
 use crate::load::archive::Storage;
 use crate::load::error::{LoadError, Result, damaged};
-use crate::load::pickle::{Id, Value};
-
-/// A tensor as its pickle gives it. It lies within its storage.
-struct View<'a> {
-    storage: Storage<'a>,
-    offset: usize,
-    sizes: Vec<usize>,
-    strides: Vec<usize>,
-    /// The constructor's arguments after the strides.
-    rest: &'a [Id],
-}
+use crate::load::pickle::Id;
+use crate::load::view::View;
 
 impl<'a> Library<'a> {
     fn view(&self, tree: Tree, id: Id) -> Result<View<'a>> {
-        let (pickle, malformed) = (self.pickle(tree), || damaged("a tensor is malformed"));
-        let Value::Call { arguments, .. } = pickle[id] else { return Err(malformed()) };
-        let [storage, offset, sizes, strides, rest @ ..] = pickle.items(arguments)? else { return Err(malformed()) };
-        let Value::Persistent(storage) = pickle[*storage] else { return Err(malformed()) };
-        let storage = self.archive.storage(tree.folder(), pickle, storage)?;
-        let (sizes, strides, offset) = (pickle.items(*sizes)?, pickle.items(*strides)?, pickle.size(*offset)?);
-        if sizes.len() != strides.len() || sizes.len() > MAX_RANK {
-            return Err(malformed());
-        }
-        self.budget.spend(storage.record.len() + 2 * size_of::<usize>() * sizes.len())?;
-        let numbers = |ids: &[Id]| ids.iter().map(|id| pickle.size(*id)).collect::<Result<Vec<_>>>();
-        let (sizes, strides) = (numbers(sizes)?, numbers(strides)?);
-        let mut reaches =
-            sizes.iter().zip(&strides).map(|(size, stride)| size.saturating_sub(1).saturating_mul(*stride));
-        let last = reaches.try_fold(offset, usize::checked_add);
-        let length = storage.bytes.len() / storage.dtype.size() * storage.values_per_element;
-        if !storage.is_meta && !sizes.contains(&0) && last.is_none_or(|last| last >= length) {
-            return Err(damaged(format!("a tensor reaches outside the storage {:?}", storage.record)));
-        }
-        Ok(View { storage, offset, sizes, strides, rest })
+        View::read(&self.archive.records, tree.folder(), self.pickle(tree), id, self.budget)
     }
 
     pub fn tensor(&mut self, tree: Tree, id: Id) -> Result<Literal> {
-        let View { storage, offset, sizes, strides, rest } = self.view(tree, id)?;
+        let (view, pickle) = (self.view(tree, id)?, self.pickle(tree));
+        let is_conjugate = view.has_flag(pickle, "conj") && view.storage.dtype.is_complex();
+        let (is_negative, requires_grad) = (view.has_flag(pickle, "neg"), view.requires_grad(pickle));
+        let View { storage, offset, sizes, strides, rest } = view;
         let Storage { mut record, bytes, dtype, values_per_element, is_meta } = storage;
         let quantization = match rest.first() {
             Some(parameters) if dtype.is_quantized() => Some(self.quantization(tree, *parameters)?),
             _ => None,
         };
-        // A conjugate or negative view is saved as its base and a flag.
-        let pickle = self.pickle(tree);
-        let requires_grad = rest.first().is_some_and(|flag| matches!(pickle[*flag], Value::Bool(true)));
-        let flags = rest.get(2).filter(|_| quantization.is_none()).map(|flags| &pickle[pickle.untagged(*flags)]);
-        let keys = if let Some(Value::Dict(entries)) = flags { entries.get(..4).unwrap_or(entries) } else { &[] };
-        let has = |flag| keys.iter().any(|key| pickle.str(*key).is_ok_and(|key| key == flag));
-        let (is_conjugate, is_negative) = (has("conj") && dtype.is_complex(), has("neg"));
         if is_negative && dtype.is_integral() {
             return Err(LoadError::Unsupported("a negative view of integers".into()));
         }
