@@ -9,11 +9,11 @@ use unjit_graph::{Cell, Literal, Program};
 use unjit_importer::module::TorchModule;
 use unjit_importer::{File, LoadError, LoadOptions, convert};
 use unjit_runtime as runtime;
-use unjit_runtime::{Device, Threads};
+use unjit_runtime::Threads;
 
 use crate::custom::Rows;
 use crate::error::{file_error, printable};
-use crate::{Error, ErrorKind, Loader, Model, Options, Result, device, inputs};
+use crate::{DType, Error, ErrorKind, Loader, Model, Options, Result, device, inputs};
 
 pub(crate) fn from_unjit(source: &mut dyn Read, length: u64, options: &Options) -> Result<Model> {
     build(unjit_graph::file::read(source, length).map_err(file_error)?, options)
@@ -27,7 +27,7 @@ pub(crate) fn from_pytorch(file: File<'_>, options: &Options) -> Result<Model> {
     let mut model = from_module(module, &rows, options)?;
     model.loader = Some(Loader::of(loader));
     if !options.allow_unsupported {
-        report_missing(&mut model)?;
+        report_missing(&mut model, options.defer_unsupported)?;
     }
     Ok(model)
 }
@@ -68,10 +68,12 @@ pub(crate) fn build(mut program: Program, options: &Options) -> Result<Model> {
         let parameters = program.functions[forward.index()].parameters.get(1..).unwrap_or_default();
         program.inputs = Some(inputs::bind(entries, parameters, &mut warnings)?);
     }
+    check_default_dtype(&program, options.default_dtype.unwrap_or(DType::F32))?;
     let settings = runtime_options(options)?;
     let runtime::Options { threads, device, .. } = settings;
     let warnings = warnings.iter().map(|warning| printable(warning)).collect();
     Ok(Model {
+        saved_in_training: std::mem::take(&mut program.saved_in_training),
         core: Arc::new(runtime::Model::new(Arc::new(program), settings)?),
         threads,
         device,
@@ -83,16 +85,27 @@ pub(crate) fn build(mut program: Program, options: &Options) -> Result<Model> {
 fn runtime_options(options: &Options) -> Result<runtime::Options> {
     ensure!(options.threads != Some(0), "a model needs 1 thread or more");
     let device = device::open(options.device.as_deref().unwrap_or("cpu"))?;
-    Ok(settings_for(options.threads.map_or_else(default_threads, Threads::new), device))
-}
-
-pub(crate) fn settings_for(threads: Threads, device: Option<&'static Device>) -> runtime::Options {
-    runtime::Options {
-        precision: None,
-        threads,
+    let is_half = |dtype| matches!(dtype, DType::F16 | DType::BF16);
+    if let Some(dtype) = options.precision.filter(|&dtype| !is_half(dtype) && dtype != DType::F32) {
+        return Err(invalid!("the precision is float32, bfloat16 or float16, not {dtype}"));
+    }
+    Ok(runtime::Options {
+        threads: options.threads.map_or_else(default_threads, Threads::new),
+        precision: options.precision.filter(|&dtype| is_half(dtype)).map(DType::internal),
         device,
         optimize: std::env::var_os("UNJIT_PASSES").is_none_or(|passes| passes != "off"),
-    }
+        default_dtype: options.default_dtype.unwrap_or(DType::F32).internal(),
+    })
+}
+
+pub(crate) fn check_default_dtype(program: &Program, dtype: DType) -> Result<()> {
+    ensure!(dtype.internal().is_float(), "the default dtype must be a float type, not {dtype}");
+    // That release wrote float32 into the graph.
+    ensure!(
+        dtype == DType::F32 || program.marks_enums,
+        "unjit 0.1.0 converted this model for the default dtype float32; convert it again for {dtype}"
+    );
+    Ok(())
 }
 
 /// The methods that a caller is likely to call: the top module's, and its children's if it has no `forward`.
@@ -106,8 +119,8 @@ pub(crate) fn entry_points(model: &Model) -> Vec<String> {
     methods
 }
 
-/// What `forward` lacks is an error. What another method lacks is a warning.
-fn report_missing(model: &mut Model) -> Result<()> {
+/// What `forward` lacks is an error, unless that is deferred. What another method lacks is a warning.
+fn report_missing(model: &mut Model, is_deferred: bool) -> Result<()> {
     for name in entry_points(model) {
         let method = if name == "forward" { model.resolve("__call__") } else { model.resolve(&name) }?;
         let missing = model.core.missing(method)?;
@@ -119,8 +132,9 @@ fn report_missing(model: &mut Model) -> Result<()> {
             _ = write!(report, "\n  {what} ({count} {})", if count == 1 { "use" } else { "uses" });
             places.iter().take(3).for_each(|place| _ = write!(report, "\n    {place}"));
         }
-        if name == "forward" {
+        if name == "forward" && !is_deferred {
             report += "\nA custom converter can supply an operator (`custom_convert_map` in Python).";
+            report += "\nIf your calls may never reach it, load with `defer_unsupported` (`--defer-unsupported`).";
             return Err(Error::new(ErrorKind::Unsupported, report));
         }
         model.warnings.push(printable(&report));

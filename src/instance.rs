@@ -19,7 +19,7 @@ const STATE_MAGIC: &[u8] = b"\x89unjit state 1\r\n";
 pub struct Instance {
     /// First, so that its memory has gone to a pool when the model empties that.
     pub(crate) state: runtime::State,
-    model: Model,
+    pub(crate) model: Model,
 }
 
 impl Instance {
@@ -67,10 +67,8 @@ impl Instance {
 
     /// A copy of the attribute with this dotted name, as it is now.
     pub fn attribute(&self, name: &str) -> Result<Value<'static>> {
-        let (module, last) = name.rsplit_once('.').unwrap_or(("", name));
-        let field = self.model.module(module).and_then(|(class, _)| class.fields.iter().find(|f| f.name == last));
         let value = self.model.core.attribute(&self.state, name)?;
-        hand_over(self.model.program(), &value, field.map_or(&Type::Any, |field| &field.ty))
+        hand_over(self.model.program(), &value, self.model.field(name).map_or(&Type::Any, |field| &field.ty))
     }
 
     /// Another instance that goes on from this one's state. It draws the same random numbers only if this one was seeded.
@@ -94,7 +92,7 @@ impl Instance {
         let Saved { heap, items } = self.model.core.save_state(&self.state)?;
         let lengths: Vec<_> = heap.storages.iter().map(|storage| storage.len()).collect();
         let mut bytes = STATE_MAGIC.to_vec();
-        serde_json::to_writer(&mut bytes, &(self.model.state_names(), &heap, items, lengths)).map_err(file_error)?;
+        serde_json::to_writer(&mut bytes, &(self.state_layout(), &heap, items, lengths)).map_err(file_error)?;
         bytes.push(b'\n');
         heap.storages.iter().for_each(|storage| bytes.extend_from_slice(storage));
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
@@ -110,12 +108,21 @@ impl Instance {
         let (json, mut raw) = parts.next().zip(parts.next()).ok_or_else(damaged)?;
         let (names, mut heap, items, lengths): (Vec<String>, Heap, Vec<Literal>, Vec<usize>) =
             serde_json::from_slice(json).map_err(|error| file_error(format_args!("{}: {error}", damaged())))?;
-        ensure!(names == self.model.state_names(), "the saved state is another model's: it holds {names:?}");
+        ensure!(
+            names == self.state_layout(),
+            "the saved state is another model's, or from before a change: it holds {names:?}"
+        );
         for length in lengths {
             heap.add_storage(raw.split_off(..length).ok_or_else(damaged)?.to_vec());
         }
         self.state = self.model.core.load_state(&Saved { heap, items })?;
         Ok(())
+    }
+
+    /// What two models must agree in for a state to pass between them.
+    fn state_layout(&self) -> Vec<String> {
+        let numbering = self.model.program().cell_numbering;
+        self.model.state_names().into_iter().chain((numbering != 0).then(|| format!("#{numbering:x}"))).collect()
     }
 
     /// An instance that goes on from this one's state on `cpu`, `cuda` or `cuda:N`.
@@ -124,17 +131,9 @@ impl Instance {
         if device == old.device {
             return self.try_clone();
         }
-        let core = runtime::Model::new(old.core.program().clone(), crate::import::settings_for(old.threads, device))?;
+        let core = runtime::Model::new(old.core.program().clone(), runtime::Options { device, ..old.core.options() })?;
         let model = Model { core: core.into(), device, ..old.clone() };
         Ok(Instance { state: model.core.load_state(&old.core.save_state(&self.state)?)?, model })
-    }
-
-    /// An instance that goes on from this one's state with float32 weights, as after PyTorch's `Module.float`.
-    pub fn to_float32(&self) -> Result<Instance> {
-        let Some(model) = crate::widen::model(&self.model)? else { return self.try_clone() };
-        let mut saved = self.model.core.save_state(&self.state)?;
-        crate::widen::state(&mut saved.heap)?;
-        Ok(Instance { state: model.core.load_state(&saved)?, model })
     }
 }
 

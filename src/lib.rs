@@ -19,6 +19,7 @@ mod error;
 
 mod arguments;
 mod call;
+mod change;
 mod cuda;
 pub mod custom;
 mod device;
@@ -31,12 +32,15 @@ mod model;
 mod operators;
 mod options;
 mod results;
+mod retype;
 pub mod signal;
+#[doc(hidden)]
+pub mod stand_in;
 mod tensor;
 #[doc(hidden)]
 pub mod tools;
 mod value;
-mod widen;
+mod weights_file;
 
 pub use call::Call;
 pub use cuda::empty_cuda_cache;
@@ -52,6 +56,7 @@ pub use operators::Operators;
 pub use options::{Loader, Options};
 pub use tensor::Tensor;
 pub use value::Value;
+pub use weights_file::read_safetensors;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]

@@ -23,6 +23,8 @@ pub struct Model {
     pub(crate) device: Option<&'static Device>,
     pub(crate) loader: Option<Loader>,
     pub(crate) warnings: Vec<String>,
+    /// The program's field of this name, which can change here without a new `core`.
+    pub(crate) saved_in_training: Vec<String>,
 }
 
 /// What a method takes and returns. It prints as Python would write it.
@@ -62,12 +64,17 @@ impl Model {
 
     /// Writes a `.unjit` file. A failure leaves what was at the path.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        crate::tools::write_file(path.as_ref(), |out| unjit_graph::file::write(self.program(), out))
+        crate::tools::write_file(path.as_ref(), |out| self.write_to(out))
     }
 
     /// Writes the contents of a `.unjit` file.
     pub fn write(&self, mut out: impl Write) -> Result<()> {
-        unjit_graph::file::write(self.program(), &mut out).map_err(file_error)
+        self.write_to(&mut out).map_err(file_error)
+    }
+
+    fn write_to(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        let saved_in_training = self.saved_in_training.clone();
+        unjit_graph::file::write(&Program { saved_in_training, ..self.program().clone() }, out)
     }
 
     /// A new stream, in the model's initial state.
@@ -156,6 +163,11 @@ impl Model {
         self.core.program()
     }
 
+    /// A model with this one's options and another program.
+    pub(crate) fn with_program(&self, program: Program) -> Result<Model> {
+        Ok(Model { core: Arc::new(runtime::Model::new(Arc::new(program), self.core.options())?), ..self.clone() })
+    }
+
     /// `__call__` is `forward` with the module's hooks, if it has any.
     pub(crate) fn resolve(&self, name: &str) -> Result<runtime::Method> {
         let has_hooks = |module: &str| {
@@ -185,15 +197,25 @@ impl Model {
         self.program().object(cell).filter(|(class, _)| class.is_module).map(|_| cell)
     }
 
-    pub(crate) fn module(&self, path: &str) -> Option<(&Class, &[Literal])> {
-        let program = self.program();
-        path.split_terminator('.').try_fold(program.object(program.root)?, |(class, values), name| {
-            let (_, value) = class.fields.iter().zip(values).find(|(field, _)| field.name == name)?;
-            program.object(self.as_module(value)?)
+    pub(crate) fn module_cell(&self, path: &str) -> Option<CellId> {
+        path.split_terminator('.').try_fold(self.program().root, |module, name| {
+            let (class, values) = self.program().object(module)?;
+            self.as_module(class.fields.iter().zip(values).find(|(field, _)| field.name == name)?.1)
         })
     }
 
-    fn fields(&self, module: &str, wanted: impl Fn(&Field, &Literal) -> bool) -> Vec<String> {
+    pub(crate) fn module(&self, path: &str) -> Option<(&Class, &[Literal])> {
+        self.program().object(self.module_cell(path)?)
+    }
+
+    /// A module's attribute, by its dotted name.
+    pub(crate) fn field(&self, name: &str) -> Result<&Field> {
+        let (module, last) = name.rsplit_once('.').unwrap_or(("", name));
+        let field = self.module(module).and_then(|(class, _)| class.fields.iter().find(|field| field.name == last));
+        field.ok_or_else(|| invalid!("the model has no attribute {name:?}"))
+    }
+
+    pub(crate) fn fields(&self, module: &str, wanted: impl Fn(&Field, &Literal) -> bool) -> Vec<String> {
         let fields = self.module(module).into_iter().flat_map(|(class, values)| class.fields.iter().zip(values));
         fields.filter(|(field, value)| wanted(field, value)).map(|(field, _)| field.name.clone()).collect()
     }

@@ -9,7 +9,9 @@ use unjit_importer::{File, LoadOptions};
 
 use crate::custom::{Builder, Converter, Operand};
 use crate::error::file_error;
-use crate::{Error, Model, Result, Shape, import};
+use crate::{DType, Error, Model, Result, Shape, import};
+
+const ONLY_UNJIT_IS_MAPPED: &str = "`mmap` needs the path of a .unjit file; make one with `unjit convert`";
 
 /// What reads a `.pt` file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +51,11 @@ pub struct Options {
     pub(crate) device: Option<String>,
     pub(crate) loading: LoadOptions,
     pub(crate) converters: Vec<(String, Arc<Converter>)>,
+    pub(crate) default_dtype: Option<DType>,
+    pub(crate) precision: Option<DType>,
+    pub(crate) mmap: bool,
+    pub(crate) defer_unsupported: bool,
+    /// As `defer_unsupported`, with no warnings, for a tool that reports by itself.
     pub(crate) allow_unsupported: bool,
 }
 
@@ -78,6 +85,32 @@ impl Options {
     /// Where the model runs. It is `cpu`, which is the default, `cuda` or `cuda:N`.
     pub fn device(self, name: impl Into<String>) -> Options {
         Options { device: Some(name.into()), ..self }
+    }
+
+    /// The dtype of the floats that a model makes where its code names none, as in `zeros(3)` or a quotient of integers.
+    /// It stands for `torch.set_default_dtype`, and is float32 otherwise.
+    pub fn default_dtype(self, dtype: DType) -> Options {
+        Options { default_dtype: Some(dtype), ..self }
+    }
+
+    /// With bfloat16 or float16, the weights of linear layers may be rounded to that, which halves the memory that a call
+    /// reads. Arguments, results and sums keep their dtypes. The default, float32, rounds nothing.
+    pub fn precision(self, dtype: DType) -> Options {
+        Options { precision: Some(dtype), ..self }
+    }
+
+    /// Maps a `.unjit` file in place of reading it, so that a weight which has been packed is not in memory twice.
+    ///
+    /// Nothing may write to the file while the model lives: that would change its results, or end the process. Deleting
+    /// the file is safe, and so is renaming another over it, as [`Model::save`] does.
+    pub fn mmap(self, map: bool) -> Options {
+        Options { mmap: map, ..self }
+    }
+
+    /// Loads a model whose `forward` has an operator that unjit lacks, with a [warning](Model::warnings). A call fails
+    /// only if it reaches that operator.
+    pub fn defer_unsupported(self, defer: bool) -> Options {
+        Options { defer_unsupported: defer, ..self }
     }
 
     /// Chooses what reads a `.pt` file. The default is `UNJIT_LOADER`, or else tch where it is installed.
@@ -118,7 +151,10 @@ impl Options {
             let mut start = Vec::new();
             (&mut file).take(unjit_graph::file::MAGIC.len() as u64).read_to_end(&mut start).map_err(file_error)?;
             let is_unjit = start == unjit_graph::file::MAGIC;
-            if !metadata.is_file() {
+            if self.mmap {
+                ensure!(is_unjit && metadata.is_file(), "{ONLY_UNJIT_IS_MAPPED}");
+                import::build(unjit_graph::file::map(&file).map_err(file_error)?, self)
+            } else if !metadata.is_file() {
                 // A pipe can be read only once. One that starts wrongly may never end.
                 let limit = if is_unjit || start.starts_with(b"PK") { u64::MAX } else { 512 };
                 file.take(limit).read_to_end(&mut start).map_err(file_error)?;
@@ -134,6 +170,7 @@ impl Options {
 
     /// Loads the contents of a `.pt`, a `.pt2` or a `.unjit` file.
     pub fn load_bytes(&self, mut bytes: &[u8]) -> Result<Model> {
+        ensure!(!self.mmap, "{ONLY_UNJIT_IS_MAPPED}");
         if bytes.starts_with(&unjit_graph::file::MAGIC) {
             let length = bytes.len() as u64;
             import::from_unjit(&mut bytes, length, self)

@@ -1,9 +1,10 @@
 """Small models that the tests of the Python module and of the command share."""
 
 import io
+import json
 import textwrap
 from functools import cache
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import torch
 from harness import saved
@@ -36,6 +37,45 @@ class Accumulator(nn.Module):
         return Summary(self.total, self.calls)
 
 
+class Detector(nn.Module):
+    """Has every kind of attribute: settings, a constant, tied weights, and state that is written or rebound."""
+
+    width: Final[int]
+    mask: Tensor | None
+    history: list[Tensor]
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.norm, self.second = nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Linear(3, 3)
+        self.second.weight = self.first.weight
+        self.width, self.threshold, self.gains, self.mask = 3, 0.5, [1.0, 2.0], None
+        self.register_buffer("total", torch.zeros(3))
+        self.register_buffer("last", torch.zeros(3))
+        self.calls, self.training_calls, self.history = 0, 0, [torch.ones(3)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.second(self.norm(self.first(x.view(-1, self.width))).relu()).clamp(min=self.threshold) * self.gains[1]
+        mask = self.mask
+        if mask is not None:
+            y = y * mask
+        if self.training:
+            self.training_calls += 1
+        result = y + self.total + self.last + self.history[-1] + self.calls + self.training_calls
+        self.total.add_(y.mean(0))
+        self.last, self.calls = y[0] * 2, self.calls + 1
+        self.history.append(y[-1] + 1)
+        return result
+
+    @torch.jit.export
+    def summary(self) -> tuple[Tensor, int]:
+        return torch.ones(2) / 3, self.calls
+
+    @torch.jit.export
+    def halve(self, tensors: list[Tensor]) -> None:
+        for tensor in tensors:
+            tensor.mul_(0.5)
+
+
 def _seeded(make) -> bytes:
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(1)
@@ -45,6 +85,11 @@ def _seeded(make) -> bytes:
 @cache
 def accumulator() -> bytes:
     return _seeded(Accumulator)
+
+
+@cache
+def detector() -> bytes:
+    return _seeded(Detector)
 
 
 @cache
@@ -74,6 +119,20 @@ def forward(x: Tensor):
 
 def in_torch(file: bytes):
     return torch.jit.load(io.BytesIO(file))
+
+
+def in_training(module: nn.Module) -> bytes:
+    """The file of a module in the mode that it is in, which for a new one is training mode."""
+    return torch.jit.script(module).save_to_buffer()
+
+
+def safetensors_file(tensors: dict[str, Tensor]) -> bytes:
+    names, header, data = {torch.float16: "F16", torch.bfloat16: "BF16", torch.float32: "F32"}, {}, b""
+    for name, tensor in tensors.items():
+        start, data = len(data), data + tensor.view(torch.uint8).numpy().tobytes()
+        header[name] = {"dtype": names[tensor.dtype], "shape": tensor.shape, "data_offsets": [start, len(data)]}
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
 
 
 def with_operators(source: str, *schemas: str) -> bytes:

@@ -49,6 +49,18 @@ struct Source {
     /// The most threads that a call uses [default: OMP_NUM_THREADS, or the CPUs that the process may use]
     #[arg(long, value_name = "N")]
     threads: Option<std::num::NonZero<usize>>,
+    /// Round the weights of linear layers to 16 bits, which is faster and less exact
+    #[arg(long, default_value = "float32", value_name = "float32|bfloat16|float16")]
+    precision: unjit::DType,
+    /// Map a .unjit file in place of reading it, which saves memory. Nothing may write to the file meanwhile
+    #[arg(long)]
+    mmap: bool,
+    /// The dtype of the floats that the model makes where its code names none
+    #[arg(long, default_value = "float32", value_name = "DTYPE")]
+    default_dtype: unjit::DType,
+    /// Load a model that has an operator that unjit lacks. A call fails only if it reaches one
+    #[arg(long)]
+    defer_unsupported: bool,
 }
 
 impl Source {
@@ -59,7 +71,12 @@ impl Source {
         if let Some(count) = self.threads {
             options = options.threads(count.get());
         }
-        options.device(&self.device)
+        options
+            .device(&self.device)
+            .precision(self.precision)
+            .mmap(self.mmap)
+            .default_dtype(self.default_dtype)
+            .defer_unsupported(self.defer_unsupported)
     }
 
     fn load(&self, options: &Options) -> Result<Model> {

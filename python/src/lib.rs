@@ -1,6 +1,7 @@
 //! `unjit._native`: what the Python package in `python/unjit` is built on.
 
 mod arrays;
+mod changes;
 mod converters;
 mod cuda;
 mod dlpack;
@@ -47,6 +48,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<stream::Stream>()?;
     module.add_class::<pullback::Pullback>()?;
     module.add_class::<dlpack::CudaArray>()?;
+    changes::add_to(module)?;
     module.add_function(wrap_pyfunction!(suggest_folders, module)?)?;
     module.add_function(wrap_pyfunction!(cuda::current_stream, module)?)?;
     module.add_function(wrap_pyfunction!(cuda::set_stream, module)?)?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
-use unjit::{Model, Options, Shape, Value};
+use unjit::{Model, Options, Shape, Value, stand_in};
 
 use crate::values::to_python;
 use crate::{Error, converters, failure};
@@ -13,6 +13,31 @@ use crate::{Error, converters, failure};
 /// A model with no state of its own.
 #[pyclass(frozen, module = "unjit._native")]
 pub struct Program(pub Model);
+
+/// `unjit._model.Settings`.
+#[derive(FromPyObject)]
+struct Settings {
+    device: String,
+    threads: Option<usize>,
+    loader: Option<String>,
+    default_dtype: String,
+    precision: String,
+    defer_unsupported: bool,
+    mmap: bool,
+}
+
+impl Settings {
+    fn options(self) -> unjit::Result<Options> {
+        let mut options = Options::new().device(self.device).default_dtype(self.default_dtype.parse()?);
+        if let Some(count) = self.threads {
+            options = options.threads(count);
+        }
+        if let Some(name) = self.loader {
+            options = options.loader(name.parse()?);
+        }
+        Ok(options.precision(self.precision.parse()?).defer_unsupported(self.defer_unsupported).mmap(self.mmap))
+    }
+}
 
 /// A parameter's name, annotation, shape, and default in a list of one or none.
 type Parameter<'py> = (String, String, Option<String>, Vec<Bound<'py, PyAny>>);
@@ -39,12 +64,10 @@ impl Program {
         source: &Bound<'_, PyAny>,
         inputs: Option<Vec<(String, Bound<'_, PyAny>)>>,
         converters: Vec<(String, Py<PyAny>)>,
-        device: String,
-        threads: Option<usize>,
-        loader: Option<&str>,
+        settings: Settings,
         folders: (Option<PathBuf>, Option<PathBuf>),
     ) -> PyResult<Self> {
-        let mut options = Options::new().device(device).folders(folders.0, folders.1);
+        let mut options = settings.options().map_err(failure)?.folders(folders.0, folders.1);
         if let Some(inputs) = inputs {
             let read = |(name, shape)| Ok((name, Shape::from_python(entry(&shape)?)));
             options = options.inputs(inputs.into_iter().map(read).collect::<PyResult<_>>()?);
@@ -52,12 +75,6 @@ impl Program {
         let raised = Arc::new(OnceLock::new());
         for (operator, function) in converters {
             options = converters::add(options, operator, function, raised.clone());
-        }
-        if let Some(count) = threads {
-            options = options.threads(count);
-        }
-        if let Some(name) = loader {
-            options = options.loader(name.parse().map_err(failure)?);
         }
         let model = match source.cast::<PyBytes>().map(|bytes| bytes.as_bytes()) {
             Ok(bytes) => source.py().detach(|| options.load_bytes(bytes)),
@@ -94,6 +111,30 @@ impl Program {
 
     fn device(&self) -> String {
         self.0.device()
+    }
+
+    fn default_dtype(&self) -> String {
+        stand_in::default_dtype(&self.0).to_string()
+    }
+
+    fn precision(&self) -> String {
+        stand_in::precision(&self.0).to_string()
+    }
+
+    fn saved_in_training(&self) -> Vec<String> {
+        stand_in::saved_in_training(&self.0).to_vec()
+    }
+
+    fn parameters_and_buffers(&self, module: &str) -> [Vec<String>; 2] {
+        stand_in::parameters_and_buffers(&self.0, module)
+    }
+
+    fn method_text(&self, method: &str) -> PyResult<String> {
+        stand_in::method_text(&self.0, method).map_err(failure)
+    }
+
+    fn draws_random_numbers(&self, py: Python<'_>, method: &str) -> PyResult<bool> {
+        py.detach(|| stand_in::draws_random_numbers(&self.0, method)).map_err(failure)
     }
 
     fn extra_files(&self) -> Vec<(&str, &[u8])> {

@@ -63,12 +63,16 @@ impl Signals {
 }
 
 impl Stream {
-    fn instance(&self) -> Arc<Instance> {
+    pub fn instance(&self) -> Arc<Instance> {
         lock(&self.instance).clone()
     }
 
     /// Works with the GIL released: a running call may hold the state, and need the GIL to look for signals.
-    fn with<T: Send>(&self, py: Python<'_>, work: impl FnOnce(&Instance) -> unjit::Result<T> + Send) -> PyResult<T> {
+    pub fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Instance) -> unjit::Result<T> + Send,
+    ) -> PyResult<T> {
         let instance = self.instance();
         py.detach(|| work(&instance)).map_err(failure)
     }
@@ -128,7 +132,7 @@ impl Stream {
     }
 
     /// Goes on with an instance of another model, which it returns.
-    fn become_instance(&self, instance: Instance) -> Program {
+    pub fn become_instance(&self, instance: Instance) -> Program {
         let program = Program(instance.model().clone());
         self.is_on_gpu.store(program.0.device() != "cpu", Relaxed);
         self.replace(instance);
@@ -237,8 +241,9 @@ impl Stream {
         py.detach(|| instance.seed(seed));
     }
 
-    fn _to_float32(&self, py: Python<'_>) -> PyResult<Program> {
-        self.with(py, Instance::to_float32).map(|wide| self.become_instance(wide))
+    /// Makes results and attributes torch tensors from the start.
+    fn _speak_torch(&self) {
+        self.speaks_torch.store(true, Relaxed);
     }
 
     fn _to_device(&self, py: Python<'_>, name: &str) -> PyResult<Program> {

@@ -1,6 +1,7 @@
 """Runs PyTorch TorchScript models with no libtorch.
 
-`unjit.load` takes the place of `torch.jit.load`. `unjit.from_pytorch` converts a model, which `save` then writes.
+`unjit.load` needs no torch. `unjit.torch.load` takes the place of `torch.jit.load` in a program that uses torch.
+`unjit.from_pytorch` converts a model, which `save` then writes.
 """
 
 from importlib import import_module
@@ -16,10 +17,11 @@ __all__ = ["Builder", "CudaArray", "Error", "Model", "Symbol", "__version__", "c
 
 if TYPE_CHECKING:
     from . import signal
+    from . import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        # It imports NumPy, which would double the time that the `unjit` command takes to start.
-        if name == "signal":
-            return import_module(".signal", __name__)
+        # They import NumPy, which would double the time that the `unjit` command takes to start, and torch.
+        if name in ("signal", "torch"):
+            return import_module(f".{name}", __name__)
         raise AttributeError(f"module 'unjit' has no attribute {name!r}")

@@ -24,7 +24,7 @@ class _Copy:
     def check(self) -> None:
         if self.name not in self.warned and self._current_checksum() != self.checksum:
             self.warned.add(self.name)
-            advice = "change it in a method of the model, or before converting"
+            advice = "assign the changed copy to the attribute, or load the model with `unjit.torch.load`"
             warnings.warn(f"a write to `{self.name}` changed only a copy of it; {advice}", stacklevel=3)
 
 

@@ -13,8 +13,8 @@ from typing import IO, Any
 
 from ._converters import adapt
 from ._cuda import device_name
-from ._inputs import plain_entries
-from ._model import Model, Shared
+from ._inputs import dtype_name, plain_entries
+from ._model import Model, Settings, Shared
 from ._native import Error, Program
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
@@ -28,6 +28,10 @@ def load(
     timeout: float | None = None,
     max_memory: float | None = None,
     loader: str | None = None,
+    precision: Any = "float32",
+    default_dtype: Any = "float32",
+    defer_unsupported: bool = False,
+    mmap: bool = False,
     map_location: Any = None,
     _extra_files: dict[str, Any] | None = None,
 ) -> Model:
@@ -39,10 +43,16 @@ def load(
         timeout: a call that runs for more seconds than this fails.
         max_memory: a call that needs more bytes than this fails.
         loader: "tch" or "native", to choose what reads a .pt file.
+        precision: "bfloat16" or "float16" rounds the weights of linear layers to that, which is faster and less exact.
+        default_dtype: the dtype of the floats that the model makes where its code names none.
+        defer_unsupported: an operator that unjit lacks fails only the calls that reach it, and not the load.
+        mmap: maps a .unjit file, which saves memory. Nothing may write to the file while the model lives.
         map_location: torch.jit.load's name for `device`.
         _extra_files: as in torch.jit.load, the values are replaced by the contents of the files that the keys name.
     """
-    program = _open(file, None, [], map_location if device is None else device, threads, loader)
+    device = map_location if device is None else device
+    settings = _settings(device, threads, loader, precision, default_dtype, defer_unsupported)
+    program = _open(file, None, [], settings._replace(mmap=bool(mmap)))
     model = Shared(program, timeout, _count(max_memory, "`max_memory` must be a number of bytes")).instance()
     if _extra_files:
         found = dict(program.extra_files())
@@ -58,6 +68,9 @@ def from_pytorch(
     device: Any = None,
     threads: int | None = None,
     loader: str | None = None,
+    precision: Any = "float32",
+    default_dtype: Any = "float32",
+    defer_unsupported: bool = False,
 ) -> Model:
     """Converts a model: a live ScriptModule or ExportedProgram, or a .pt or .pt2 file's path, bytes or file object.
 
@@ -69,10 +82,14 @@ def from_pytorch(
         device: where the model runs. The file that it saves names no device.
         threads: the most threads that a call uses.
         loader: "tch" or "native", to choose what reads the file.
+        precision: "bfloat16" or "float16" rounds the weights of linear layers to that, which is faster and less exact.
+        default_dtype: the dtype of the floats that the model makes where its code names none.
+        defer_unsupported: an operator that unjit lacks fails only the calls that reach it, and not the load.
     """
     entries = None if inputs is None else plain_entries(inputs)
     converters = adapt(custom_convert_map or {})
-    return Shared(_open(module, entries, converters, device, threads, loader), None, None).instance()
+    settings = _settings(device, threads, loader, precision, default_dtype, defer_unsupported)
+    return Shared(_open(module, entries, converters, settings), None, None).instance()
 
 
 def folders() -> tuple[Path, Path | None]:
@@ -93,9 +110,25 @@ def _count(value: Any, rule: str) -> int | None:
     raise Error(f"{rule}, or None, not {value!r}")
 
 
-def _open(source: Any, inputs: Any, converters: Any, device: Any, threads: Any, loader: Any) -> Program:
-    threads = _count(threads, "`threads` must be 1 or more")
-    program = Program(_path_or_bytes(source), inputs, converters, device_name(device), threads, loader, folders())
+def _settings(
+    device: Any, threads: Any, loader: str | None, precision: Any, default_dtype: Any, defer_unsupported: bool
+) -> Settings:
+    return Settings(
+        device=device_name(device),
+        threads=_count(threads, "`threads` must be 1 or more"),
+        default_dtype=_dtype(default_dtype),
+        precision=_dtype(precision),
+        loader=loader,
+        defer_unsupported=bool(defer_unsupported),
+    )
+
+
+def _dtype(dtype: Any) -> str:
+    return dtype if isinstance(dtype, str) else dtype_name(dtype) or repr(dtype)
+
+
+def _open(source: Any, inputs: Any, converters: Any, settings: Settings) -> Program:
+    program = Program(_path_or_bytes(source), inputs, converters, settings, folders())
     for message in program.warnings():
         warnings.warn(message, stacklevel=3)
     return program

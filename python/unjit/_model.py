@@ -6,20 +6,43 @@ import inspect
 import keyword
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from operator import methodcaller
 from typing import IO, Any, NamedTuple, TypeVar
 
+from . import _native
 from ._cuda import device_name
+from ._inputs import dtype_name
 from ._native import Error, Program, Stream
 
 Self = TypeVar("Self", bound="Module")
 
 # A model's own method or attribute goes before these, so that code written for torch keeps its meaning.
 YIELDING_NAMES = frozenset(
-    "vjp copy device extra_files instance load_state reset save_state seed state_names threads".split()
+    "bfloat16 copy device double extra_files half instance load_state load_state_dict reset save_state seed "
+    "state_names threads vjp".split()
 )
+FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
+
+
+class Settings(NamedTuple):
+    """How a `Program` is loaded."""
+
+    device: str
+    threads: int | None
+    default_dtype: str = "float32"
+    precision: str = "float32"
+    loader: str | None = None
+    defer_unsupported: bool = False
+    mmap: bool = False
+
+
+class IncompatibleKeys(NamedTuple):
+    """The weights that `load_state_dict` was not given, and the names that it was given in vain."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 class Members(NamedTuple):
@@ -65,6 +88,8 @@ class Shared:
             program.threads(),
             self.timeout,
             self.max_memory,
+            program.default_dtype(),
+            program.precision(),
         )
 
 
@@ -77,8 +102,18 @@ def _call_either(model: Model, /, *args: Any, **kwargs: Any) -> Any:
     return model.__getattr__("call")(*args, **kwargs)
 
 
-def _unpickle_shared(file: bytes, device: str, threads: int, timeout: float | None, max_memory: int | None) -> Shared:
-    return Shared(Program(file, None, [], device_name(device), threads, None, (None, None)), timeout, max_memory)
+def _unpickle_shared(
+    file: bytes, device: str, threads: int, timeout: float | None, max_memory: int | None, *later_settings: Any
+) -> Shared:
+    settings = Settings(device_name(device), threads, *later_settings)
+    return Shared(Program(file, None, [], settings, (None, None)), timeout, max_memory)
+
+
+def write(program: Program, file: str | os.PathLike[str] | IO[bytes]) -> None:
+    if isinstance(file, str | os.PathLike):
+        program.save(os.fsdecode(file))
+    else:
+        file.write(program.to_bytes())
 
 
 def _unpickle_model(shared: Shared, state: bytes) -> Model:
@@ -154,9 +189,12 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         members = self._members()
-        if name in members.attributes or name in members.children or isinstance(self, Submodule):
-            raise Error(f"`{self._dotted(name)}` cannot be set from outside; set it before converting, or in a method")
-        super().__setattr__(name, value)
+        if name in members.attributes or name in members.children:
+            self._model._change([(self._dotted(name), value)], [])
+        elif isinstance(self, Submodule):
+            raise Error(f"`{self._dotted(name)}` cannot be set, as {members.class_name} has no such attribute")
+        else:
+            super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
         _, methods, children, attributes = self._members()
@@ -191,13 +229,14 @@ class Module:
         return OrderedDict((name, self._model._attribute(self._dotted(name))) for name in names)
 
     def eval(self: Self) -> Self:
-        """Returns the module, which is always in eval mode."""
-        return self
+        """Switches the module and its submodules to eval mode, and returns it."""
+        return self.train(False)
 
     def train(self: Self, mode: bool = True) -> Self:
-        """Fails unless `mode` is false: unjit has no gradients."""
-        if mode:
-            raise Error("unjit runs models in eval mode only")
+        """Switches to training mode, and returns the module. Dropout then drops, and batch norms use and record each
+        batch's statistics.
+        """
+        self._model._become(_native.set_mode(self._model, self._path, bool(mode)))
         return self
 
     def cpu(self: Self) -> Self:
@@ -261,12 +300,9 @@ class Model(Module, Stream):
         """The dotted names of the attributes that calls can change."""
         return self._shared.program.state_names()
 
-    def save(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
-        """Writes a .unjit file, with the model's initial state."""
-        if isinstance(file, str | os.PathLike):
-            self._shared.program.save(os.fsdecode(file))
-        else:
-            file.write(self._shared.program.to_bytes())
+    def save(self, file: str | os.PathLike[str] | IO[bytes], *, state: bool = False) -> None:
+        """Writes a .unjit file. It starts from the model's initial state, or with `state` from its current one."""
+        write(_native.snapshot(self, []) if state else self._shared.program, file)
 
     def instance(self) -> Model:
         """Another stream of this model, in the initial state. The two share their weights."""
@@ -296,21 +332,61 @@ class Model(Module, Stream):
         """Makes the random numbers that the model draws from here on repeatable. They are not PyTorch's."""
         self._seed(seed % 2**64)
 
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any] | str | os.PathLike[str], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copies elements into the parameters and buffers, which keep their dtypes. Other instances stay as they are.
+
+        Args:
+            state_dict: tensors by dotted name, or the path of a safetensors file.
+            strict: whether the names must be exactly those of `state_dict()`.
+        """
+        if isinstance(state_dict, str | os.PathLike):
+            state_dict = dict(_native.read_safetensors(os.fsdecode(state_dict)))
+        own = dict.fromkeys(self._shared.program.weights(""))
+        missing, unexpected = (
+            [key for key in own if key not in state_dict],
+            [key for key in state_dict if key not in own],
+        )
+        if strict and (missing or unexpected):
+            raise Error(f"the weights do not fit: {missing} are missing and {unexpected} are not the model's")
+        self._change([], [(name, state_dict[name]) for name in own if name in state_dict])
+        return IncompatibleKeys(missing, unexpected)
+
+    def half(self) -> Model:
+        """Changes the weights to float16, and returns the model."""
+        return Model.to(self, "float16")
+
+    def bfloat16(self) -> Model:
+        """Changes the weights to bfloat16, and returns the model."""
+        return Model.to(self, "bfloat16")
+
     def float(self) -> Model:
-        """Changes the weights to float32, and returns the model. Other instances stay as they are."""
-        self._shared = Shared(self._to_float32(), self._shared.timeout, self._shared.max_memory)
-        return self
+        """Changes the weights to float32, and returns the model."""
+        return Model.to(self, "float32")
+
+    def double(self) -> Model:
+        """Changes the weights to float64, and returns the model."""
+        return Model.to(self, "float64")
 
     def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Model:
-        """Moves the model to a device or changes it to float32, and returns it. Other instances stay as they are."""
-        for target in (device_name(target) for target in (device, dtype) if target is not None):
-            if target.removeprefix("torch.") == "float32":
-                self.float()
+        """Moves the model to a device or changes its dtype, and returns it. Other instances stay as they are."""
+        for target in (dtype_name(target) or device_name(target) for target in (device, dtype) if target is not None):
+            if target.removeprefix("torch.") in FLOAT_TYPES:
+                self._become(_native.set_dtype(self, target.removeprefix("torch."), None))
             elif target.partition(":")[0] not in ("cpu", "cuda"):
-                raise Error(f"a model moves to `cpu` or `cuda`, or changes to float32, not to {target!r}")
+                raise Error(f"a model moves to `cpu` or `cuda`, or changes to a float type, not to {target!r}")
             elif self._shared.program.device() not in (target, f"{target}:0"):
-                self._shared = Shared(self._to_device(target), self._shared.timeout, self._shared.max_memory)
+                self._become(self._to_device(target))
         return self
+
+    def _change(self, assignments: list[tuple[str, Any]], writes: list[tuple[str, Any]]) -> None:
+        self._become(_native.change(self, assignments, writes))
+
+    def _become(self, program: Program | None) -> None:
+        """Takes note of the program that a change has left this stream with."""
+        if program is not None:
+            self._shared = Shared(program, self._shared.timeout, self._shared.max_memory)
 
     def __copy__(self) -> Model:
         return Model.copy(self)

@@ -48,7 +48,7 @@ pub use cuda::{empty_cache, kernel_sources};
 pub use error::{Error, ErrorKind, Result};
 pub use grad::{Pullback, has_gradient_rule};
 pub use ir::Method;
-pub use model::{Missing, Model, Options, RandomStream, Stage, State, restore, with_device, with_host};
+pub use model::{Change, Held, Missing, Model, Options, RandomStream, Stage, State, restore, with_device, with_host};
 pub use plan::{Profile, StepProfile};
 pub use tensor::*;
 pub use unjit_driver::{Device, Scope, Stream, suggest_folders};

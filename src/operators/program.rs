@@ -17,9 +17,15 @@ const RESULT: &str = "the result";
 pub(super) fn model_of(schema: &Schema, threads: Threads, device: Option<&'static Device>) -> Result<Model> {
     let program = Rows::default().convert(module_of(schema))?.program;
     // The passes are free to change strides and to copy in place of a view, which the caller would see.
-    let core =
-        runtime::Model::new(Arc::new(program), runtime::Options { threads, device, precision: None, optimize: false })?;
-    Ok(Model { core: Arc::new(core), threads, device, loader: None, warnings: Vec::new() })
+    let core = runtime::Model::new(Arc::new(program), runtime::Options::plain(threads, device))?;
+    Ok(Model {
+        core: Arc::new(core),
+        threads,
+        device,
+        loader: None,
+        warnings: Vec::new(),
+        saved_in_training: Vec::new(),
+    })
 }
 
 fn module_of(schema: &Schema) -> TorchModule {

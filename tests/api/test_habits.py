@@ -42,9 +42,7 @@ def test_the_module_tree_is_read_by_name():
     assert torch.is_tensor(model.summary().total)
     assert {"summary", "mix", "total"} <= set(dir(model)) and not hasattr(model, "absent")
     with pytest.raises(unjit.Error, match="cannot be set"):
-        model.calls = 5
-    with pytest.raises(unjit.Error, match="eval mode only"):
-        model.train()
+        model.mix.absent = 5
 
 
 def test_methods_describe_themselves():

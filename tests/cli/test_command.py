@@ -35,6 +35,31 @@ def unjit(line: str, model: bytes | None = None, status: int = 0, **environment)
     return done.stdout + done.stderr
 
 
+def test_convert_halves_a_file():
+    layer = torch.nn.Linear(256, 256)
+    unjit("convert m.pt --dtype float16 --input x=?,256", saved(layer))
+    assert Path("m.unjit").stat().st_size < 0.52 * 4 * layer.weight.numel()
+    np.save("rows.npy", rows := torch.randn(2, 256).half())
+    unjit("run m.unjit -i rows.npy -o y.npy")
+    assert_same(np.load("y.npy"), layer.half()(rows), 1e-2)
+    assert "not to int8" in unjit("convert m.pt --dtype int8", status=2)
+
+
+def test_a_mapped_model_runs_at_a_lower_precision():
+    layer = torch.nn.Linear(64, 64).requires_grad_(False)
+    unjit("convert m.pt", saved(layer))
+    np.save("rows.npy", rows := torch.randn(2, 64))
+    unjit("run m.unjit --mmap --precision bfloat16 -i rows.npy -o y.npy")
+    layer.weight.copy_(layer.weight.bfloat16())
+    assert_same(np.load("y.npy"), layer(rows))
+
+
+def test_a_refusal_can_be_deferred_and_the_default_dtype_set():
+    model = script("def forward(rare: bool):\n    if rare:\n        torch.save(1, 'never')\n    return torch.ones(1)")
+    assert "--defer-unsupported" in unjit("run m.pt -i false", model, status=1)
+    assert "float64[1]" in unjit("run m.pt -i false --defer-unsupported --default-dtype float64")
+
+
 def test_convert_then_run():
     unjit("convert m.pt --input image=batch,3,?,8", classifier())
     image = torch.randn(2, 3, 5, 8)

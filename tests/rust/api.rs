@@ -80,3 +80,17 @@ fn a_tensor_checks_its_shape_and_its_type() {
     assert!(tensor.as_slice::<f32>().is_err());
     assert_eq!(tensor.as_slice::<i64>().unwrap(), [1, 2]);
 }
+
+#[test]
+fn a_change_belongs_to_one_instance_and_a_snapshot_keeps_it() {
+    let model = counter(Options::new());
+    let (mut changed, other) = (model.instance().unwrap(), model.instance().unwrap());
+    changed.set_attribute("calls", 10).unwrap();
+    changed.train(true).unwrap();
+    let again = Model::from_bytes(&saved(&changed.snapshot().unwrap())).unwrap().instance().unwrap();
+    let x = Tensor::from_slice(&[0f32], &[1]).unwrap();
+    assert_eq!([&changed, &again, &other].map(|instance| floats(instance.forward([&x]))), [[11.], [11.], [1.]]);
+    assert!(matches!(again.attribute("training"), Ok(Value::Bool(true))));
+    assert!(matches!(other.attribute("training"), Ok(Value::Bool(false))));
+    assert!(changed.load_weights([("calls", x)]).unwrap_err().to_string().contains("neither a parameter nor"));
+}

@@ -16,6 +16,9 @@ pub struct Convert {
     /// anything, or x=example.npy for that file's sizes and dtype. With no --input, any shape runs
     #[arg(short, long = "input", value_name = "[NAME=]SIZES[:DTYPE]")]
     inputs: Vec<String>,
+    /// Change the float weights to this dtype, and with them the float inputs. A half type halves the file
+    #[arg(long, value_name = "float16|bfloat16|float32|float64")]
+    dtype: Option<unjit::DType>,
     /// The file to write [default: the model's name, with .unjit]
     #[arg(short, long)]
     output: Option<PathBuf>,
@@ -34,7 +37,11 @@ impl Convert {
                 input.rsplit_once('=').map_or((format!("input{index}"), &**input), |(n, s)| (n.into(), s));
             options = options.input(name, shape_of(shape).with_context(|| format!("--input {input}"))?);
         }
-        self.source.load(&options)?.save(&output)?;
+        let mut model = self.source.load(&options)?;
+        if let Some(dtype) = self.dtype {
+            model = model.instance()?.to_dtype(dtype).map_err(usage)?.model().clone();
+        }
+        model.save(&output)?;
         if let Some(written) = output.metadata().ok().filter(|written| written.is_file()) {
             say!("wrote {} ({})", output.display(), super::bytes(written.len()));
         }

@@ -25,18 +25,23 @@ pub(super) fn span<'b>(b: &'b Builder, sizes: Var<'b>, strides: Var<'b>) -> Var<
     })
 }
 
-pub(super) fn dtype_or<'b>(b: &'b Builder, default: DType) -> Var<'b> {
-    b.arg("dtype").or_else(|| b.constant(default))
+/// The dtype of a float that names none. It is a setting of the model that runs the graph, which folds this.
+pub(super) fn default_dtype<'b>(b: &'b Builder) -> Var<'b> {
+    b.op(TensorOp::FromData, (0.0, ())).apply(TensorOp::DType)
+}
+
+pub(super) fn dtype_or_default<'b>(b: &'b Builder) -> Var<'b> {
+    b.arg("dtype").or_else(|| default_dtype(b))
 }
 
 pub(super) fn register(t: &mut Table) {
     use FactoryOp::*;
     // Empty tensors hold zeros, so that no result depends on what memory held before.
     for (name, value) in [("zeros empty.memory_format _efficientzerotensor", 0), ("ones", 1)] {
-        t.row(name, move |b| b.op(Full, (b.at(0), value, dtype_or(b, DType::F32), b.arg_or("memory_format", ()))));
+        t.row(name, move |b| b.op(Full, (b.at(0), value, dtype_or_default(b), b.arg_or("memory_format", ()))));
     }
     t.direct("full", Full, "size fill_value dtype None");
-    t.row("scalar_tensor", |b| b.op(Full, (b.list(Vec::new()), b.at(0), dtype_or(b, DType::F32), ())));
+    t.row("scalar_tensor", |b| b.op(Full, (b.list(Vec::new()), b.at(0), dtype_or_default(b), ())));
     t.direct("zeros_like empty_like full_like", FullLike, "self fill_value|0 dtype memory_format");
     t.direct("ones_like", FullLike, "self 1 dtype memory_format");
     for (name, value) in [("new_zeros new_empty new_full", 0), ("new_ones", 1)] {
@@ -49,12 +54,12 @@ pub(super) fn register(t: &mut Table) {
 
     t.row("empty_permuted", |b| {
         let [sizes, order] = b.args("size physical_layout");
-        let in_memory = order.map_items(|dim| sizes.item(dim)).op(Full, (0, dtype_or(b, DType::F32), ()));
+        let in_memory = order.map_items(|dim| sizes.item(dim)).op(Full, (0, dtype_or_default(b), ()));
         in_memory.op(ViewOp::MoveDims, (b.call("prim::rangelist", order.apply(ContainerOp::Length)), order))
     });
     t.row("empty_strided new_empty_strided", |b| {
         let [sizes, strides, dtype] = b.args("size stride dtype");
-        let default = b.try_arg("self").map_or(b.constant(DType::F32), |x| x.apply(TensorOp::DType));
+        let default = b.try_arg("self").map_or_else(|| default_dtype(b), |x| x.apply(TensorOp::DType));
         b.op(Full, ([span(b, sizes, strides)], 0, dtype.or_else(|| default), ()))
             .op(ViewOp::AsStrided, (sizes, strides, 0))
     });
@@ -74,7 +79,7 @@ pub(super) fn register(t: &mut Table) {
 
     t.row("eye eye.m", |b| {
         let mask = band(b, [b.arg("n"), b.arg("m|n")], ElementwiseOp::Equal, b.constant(0));
-        mask.op(ViewOp::To, dtype_or(b, DType::F32))
+        mask.op(ViewOp::To, dtype_or_default(b))
     });
     for (name, inside) in [("tril_indices", ElementwiseOp::LessEqual), ("triu_indices", ElementwiseOp::GreaterEqual)] {
         t.row(name, move |b| {

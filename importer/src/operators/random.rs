@@ -6,7 +6,7 @@ use unjit_graph::{DType, Type};
 
 use super::Table;
 use super::arranging::sizes;
-use super::factories::dtype_or;
+use super::factories::default_dtype;
 use crate::convert::{Builder, IntoVar, Var};
 use crate::schema::Schema;
 
@@ -18,9 +18,11 @@ fn draw<'b>(b: &'b Builder, like: Var<'b>, distribution: &str, first: impl IntoV
 }
 
 /// A tensor with the sizes, the dtype and the layout that a factory asks for.
-fn model<'b>(b: &'b Builder, default: DType) -> Var<'b> {
+fn model<'b>(b: &'b Builder, default: impl FnOnce() -> Var<'b>) -> Var<'b> {
     match b.try_arg("size") {
-        Some(size) => b.op(FactoryOp::Full, (b.list(Vec::new()), 0, dtype_or(b, default), ())).op(ViewOp::Expand, size),
+        Some(size) => {
+            b.op(FactoryOp::Full, (b.list(Vec::new()), 0, b.arg("dtype").or_else(default), ())).op(ViewOp::Expand, size)
+        }
         None => b.at(0).op(FactoryOp::FullLike, (0, b.arg("dtype"), b.arg("memory_format"))),
     }
 }
@@ -55,10 +57,16 @@ fn multinomial<'b>(b: &'b Builder) -> Var<'b> {
 
 pub(super) fn register(t: &mut Table) {
     t.direct("manual_seed", RandomOp::Seed, "seed");
-    t.rows_where("rand rand_like", is_functional, |b| draw(b, model(b, DType::F32), "uniform", 0, 1));
-    t.rows_where("randn randn_like", is_functional, |b| draw(b, model(b, DType::F32), "normal", 0, 1));
+    t.rows_where("rand rand_like", is_functional, |b| draw(b, model(b, || default_dtype(b)), "uniform", 0, 1));
+    t.rows_where("randn randn_like", is_functional, |b| draw(b, model(b, || default_dtype(b)), "normal", 0, 1));
     t.rows_where("randint randint_like", is_functional, |b| {
-        draw(b, model(b, DType::I64), "integers", b.arg_or("low", 0), b.arg("high").apply(ScalarOp::ToInt))
+        draw(
+            b,
+            model(b, || b.constant(DType::I64)),
+            "integers",
+            b.arg_or("low", 0),
+            b.arg("high").apply(ScalarOp::ToInt),
+        )
     });
     t.row("random random.{from,to}", |b| draw(b, b.at(0), "integers", b.arg_or("from", 0), b.arg_or("to", ())));
     t.row("randperm randperm.generator", |b| {
@@ -82,7 +90,7 @@ pub(super) fn register(t: &mut Table) {
     t.row("normal.{Tensor_float,float_Tensor,Tensor_Tensor,float_float}", |b| {
         let [mean, deviation] = b.args("mean std");
         let has_tensor = b.schema.arguments[..2].iter().any(|argument| argument.ty == Type::Tensor);
-        draw(b, if has_tensor { mean + deviation } else { model(b, DType::F32) }, "normal", mean, deviation)
+        draw(b, if has_tensor { mean + deviation } else { model(b, || default_dtype(b)) }, "normal", mean, deviation)
     });
     t.row("bernoulli bernoulli.{p,Tensor}", |b| draw(b, b.at(0), "binomial", b.arg("p|self"), 1));
     t.row("binomial", |b| draw(b, b.at(0) + b.at(1), "binomial", b.arg("prob"), b.arg("count")));

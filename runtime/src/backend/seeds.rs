@@ -29,6 +29,11 @@ impl Seeds {
         Seeds { position: position.into(), generation: if is_seeded { SEEDED } else { fork::generation() }.into() }
     }
 
+    /// One that goes on from here if this one was seeded, and otherwise draws numbers of its own.
+    pub fn copy(&self) -> Seeds {
+        if self.is_seeded() { Seeds::at(self.position(), true) } else { Seeds::unseeded() }
+    }
+
     pub fn seed(&self, seed: u64) {
         self.position.store(seed, Relaxed);
         self.generation.store(SEEDED, Relaxed);

@@ -3,6 +3,8 @@
 use unjit_graph::ops::ElementwiseOp as Op;
 use unjit_graph::{Category, DType};
 
+use crate::default_dtype;
+
 /// How much say an operand has in promotion: a weaker one counts only if it is of a higher category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strength {
@@ -23,8 +25,8 @@ pub fn result_type(operands: impl IntoIterator<Item = OperandType>) -> Option<DT
     let mut by_strength = [None; 3];
     for OperandType { dtype, strength } in operands {
         let dtype = match (strength, dtype) {
-            (Strength::Number, DType::F64) => DType::F32,
-            (Strength::Number, DType::C128) => DType::C64,
+            (Strength::Number, DType::F64) => default_dtype(),
+            (Strength::Number, DType::C128) => default_dtype().complex(),
             _ => dtype,
         };
         let slot = &mut by_strength[strength as usize];
@@ -49,7 +51,7 @@ pub fn common_type(op: Op, promoted: DType) -> Option<DType> {
         | Atanh | Sinc | Erf | Erfc | Erfcx | Erfinv | LogNdtr | Ndtri | LogGamma | Polygamma | Zeta | I0 | I0e
         | I1 | I1e | K0 | K0e | K1 | K1e | J0 | J1 | Y0 | Y1 | AiryAi | ChebyshevT | ChebyshevU | ChebyshevV
         | ChebyshevW | HermiteH | HermiteHe | Laguerre | Legendre | Entropy | Logit | Sigmoid | Angle => {
-            return Some(if promoted.is_integral() { DType::F32 } else { promoted });
+            return Some(if promoted.is_integral() { default_dtype() } else { promoted });
         }
         _ => promoted,
     };

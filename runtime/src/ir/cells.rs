@@ -59,14 +59,17 @@ impl Cells {
         Cells { program, kinds, rebound, written, writes_state: true, by_identity, module_names }
     }
 
-    /// Makes constants of the cells that are not state. `written` is the memory that a method may write to.
+    /// Makes constants of the cells that are not state. `written` is the memory that a method may write to, and
+    /// `shared` has the constants that another model has made already.
     pub fn new(
         program: Arc<Program>,
         is_state: &[bool],
         rebound: FxHashSet<Field>,
         written: FxHashSet<Persistent>,
+        shared: &FxHashMap<CellId, Value>,
     ) -> Result<Cells> {
-        let values = instantiate(&program.heap, |cell| is_state[cell.index()].then_some(Value::None))?;
+        let made = |cell: CellId| if is_state[cell.index()] { Some(Value::None) } else { shared.get(&cell).cloned() };
+        let values = instantiate(&program.heap, made)?;
         let (mut kinds, mut by_identity, mut slots) = (Vec::new(), FxHashMap::default(), 0..);
         for (index, value) in values.into_iter().enumerate() {
             value.freeze();
@@ -124,14 +127,26 @@ impl Cells {
         self.constant(cell).or_else(|| state.get(self.slot(cell)?)).cloned().unwrap_or_default()
     }
 
+    /// The cells that are state, each with its index in an instance's.
+    pub fn slots(&self) -> impl Iterator<Item = (CellId, usize)> {
+        (0..self.kinds.len()).map(CellId::new).filter_map(|cell| Some((cell, self.slot(cell)?)))
+    }
+
     pub fn state_cells(&self) -> impl Iterator<Item = &Cell> {
-        self.program
-            .heap
-            .cells
-            .iter()
-            .zip(&self.kinds)
-            .filter(|(_, kind)| matches!(kind, Kind::State(_)))
-            .map(|(cell, _)| cell)
+        self.slots().map(|(cell, _)| &self.program.heap.cells[cell.index()])
+    }
+
+    /// Gives the chosen fields of the objects in `state` their saved values.
+    pub fn reset_fields(&self, state: &[Value], is_chosen: impl Fn(Field) -> bool) -> Result<()> {
+        for (cell, value) in self.state_cells().zip(state) {
+            let (Cell::Object { class, fields: saved }, Value::Object(object)) = (cell, value) else { continue };
+            for (index, (field, saved)) in object.fields.write()?.iter_mut().zip(saved).enumerate() {
+                if is_chosen(Field { class: *class, index }) {
+                    *field = self.value(state, saved);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The state as the file has it.

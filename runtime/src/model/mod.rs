@@ -1,17 +1,23 @@
 //! A program that is ready to be called.
 
+mod change;
 mod detach;
+mod draft;
 mod eager;
 mod gradients;
 mod mutation;
 mod plans;
+mod renumber;
 mod restore;
 mod state;
+mod successor;
 mod turns;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use change::{Change, Held};
+use draft::Attribute;
 pub use eager::RandomStream;
 use gradients::Observer;
 use indexmap::IndexMap;
@@ -21,14 +27,14 @@ pub use restore::restore;
 use rustc_hash::FxHashMap;
 pub use state::State;
 use unjit_graph::ops::ViewOp;
-use unjit_graph::{Cell, CellId, Class, Literal, Program};
+use unjit_graph::{Cell, CellId, Class, DType, Effect, Literal, Program};
 use unjit_kernels::Threads;
 
 use crate::backend::{Backend, Seeds};
 use crate::cpu::Cpu;
 use crate::cuda::{Cuda, empty_cache, runs_on_host};
 use crate::ir::{Cells, Field, Method, Node, Op};
-use crate::{Context, Device, Limits, OwnPool, Profile, Result, Saved, Value, release_idle_memory};
+use crate::{Context, Device, Limits, OwnPool, Profile, Result, Saved, Value, release_idle_memory, with_default_dtype};
 
 /// The call itself may have no time left.
 const TIME_TO_UNWIND: Duration = Duration::from_secs(1);
@@ -39,9 +45,18 @@ pub struct Options {
     /// None for the CPU.
     pub device: Option<&'static Device>,
     /// Float16 or bfloat16, if the weights of products may be rounded to that.
-    pub precision: Option<unjit_graph::DType>,
+    pub precision: Option<DType>,
     /// Without it, calls are inlined and nothing more. Tests compare the two.
     pub optimize: bool,
+    /// What a float becomes when no tensor says otherwise.
+    pub default_dtype: DType,
+}
+
+impl Options {
+    /// With PyTorch's precision and default dtype, and no passes.
+    pub fn plain(threads: Threads, device: Option<&'static Device>) -> Options {
+        Options { threads, device, precision: None, optimize: false, default_dtype: DType::F32 }
+    }
 }
 
 /// Something that a method needs and unjit, or its CUDA back end, lacks.
@@ -56,6 +71,7 @@ pub struct Missing {
 /// It never changes, so threads share it. What calls change is in a [`State`].
 pub struct Model {
     cells: Arc<Cells>,
+    options: Options,
     cpu: Cpu,
     cuda: Option<Cuda>,
     plans: Plans,
@@ -78,16 +94,18 @@ impl Drop for ReleaseMemory {
 impl Model {
     /// The program must have been verified.
     pub fn new(program: Arc<Program>, options: Options) -> Result<Model> {
-        Ok(Model::with_cells(with_host(|cx| mutation::sort_cells(cx, program))?, options))
+        Ok(Model::with_cells(mutation::sort_cells(program, options.default_dtype, &FxHashMap::default())?, options))
     }
 
-    fn with_cells(cells: Cells, Options { threads, device, precision, optimize }: Options) -> Model {
+    fn with_cells(cells: Cells, options: Options) -> Model {
+        let Options { threads, device, precision, optimize, .. } = options;
         let is_stateful = cells.state_cells().next().is_some();
         let (cuda, plans) = (device.map(|device| Cuda::new(device, threads)), Plans::new(optimize, precision));
         let conjugate = unjit_graph::Op::Primitive(ViewOp::Conjugate.into());
         let has_conjugate_views = mutation::functions_with(&cells.program, |op| *op == conjugate).contains(&true);
         Model {
             cells: Arc::new(cells),
+            options,
             cpu: Cpu { threads },
             cuda,
             plans,
@@ -105,18 +123,32 @@ impl Model {
     fn with_context<R>(&self, seeds: &Seeds, limits: Limits, work: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
         let mut cx = Context::new(self.backend(), self.cpu.threads, seeds, limits);
         cx.has_conjugate_views = self.has_conjugate_views;
-        let run = || work(&cx);
+        let run = || with_default_dtype(self.options.default_dtype, || work(&cx));
         if let Some(cuda) = self.cuda { cuda.checked(run) } else { run() }
     }
 
     /// For work that must not depend on one call: it would be kept, in a plan, if a deadline cut it short. It runs
     /// on the host, where constants must be.
     fn prepare<R>(&self, work: impl FnOnce(&Context) -> R) -> R {
-        work(&Context::new(&self.cpu, self.cpu.threads, &Seeds::at(0, true), Limits::default()))
+        let seeds = Seeds::at(0, true);
+        let cx = Context::new(&self.cpu, self.cpu.threads, &seeds, Limits::default());
+        with_default_dtype(self.options.default_dtype, || work(&cx))
     }
 
     pub fn program(&self) -> &Arc<Program> {
         &self.cells.program
+    }
+
+    pub fn options(&self) -> Options {
+        self.options
+    }
+
+    fn find_attribute(&self, name: &str) -> Result<Attribute> {
+        let (object, last) = self.owner(name)?;
+        match (&self.program().heap.cells[object.index()], self.field(object, last)) {
+            (&Cell::Object { class, .. }, Some((index, _))) => Ok(Attribute { object, field: Field { class, index } }),
+            _ => bail!("the model has no attribute {name:?}"),
+        }
     }
 
     /// Follows a dotted name to the object that has its last part. A submodule's own name has no dot.
@@ -205,6 +237,18 @@ impl Model {
             .collect()
     }
 
+    /// Whether a method has a random op outside its dead branches.
+    pub fn draws_random_numbers(&self, method: Method) -> Result<bool> {
+        let is_random =
+            |op: &_| matches!(op, unjit_graph::Op::Primitive(op) if op.signature().effect == Effect::Random);
+        let mut draws = false;
+        if mutation::functions_with(self.program(), is_random)[method.function.index()] {
+            let general = self.prepare(|cx| Plans::general(cx, &self.cells, method, true))?;
+            general.graph.body.walk(&mut |node| draws |= node.op.effect() == Effect::Random);
+        }
+        Ok(draws)
+    }
+
     pub fn is_stateful(&self) -> bool {
         self.is_stateful
     }
@@ -238,6 +282,12 @@ impl Model {
         state.save()
     }
 
+    /// What stands in a saved state for one of the program's cells, if that is state.
+    pub fn cell_in(&self, saved: &Saved, cell: CellId) -> Option<CellId> {
+        // The first item is the place in the random stream.
+        if let Literal::Cell(cell) = saved.items.get(1 + self.cells.slot(cell)?)? { Some(*cell) } else { None }
+    }
+
     pub fn load_state(&self, saved: &Saved) -> Result<State> {
         State::load(self.cells.clone(), saved)
     }
@@ -249,12 +299,8 @@ impl Model {
 
     /// A copy of an attribute's current value, by its dotted name.
     pub fn attribute(&self, state: &State, name: &str) -> Result<Value> {
-        let (object, last) = self.owner(name)?;
-        let (index, _) = self.field(object, last).ok_or_else(|| invalid!("the model has no attribute {name:?}"))?;
-        self.read(state, |values| match self.cells.value(values, &Literal::Cell(object)) {
-            Value::Object(object) => Ok(object.fields.read()[index].clone()),
-            other => Err(other.is_not("an object")),
-        })
+        let attribute = self.find_attribute(name)?;
+        self.read(state, |values| attribute.value(&self.cells, values))
     }
 
     fn read(&self, state: &State, read: impl FnOnce(&[Value]) -> Result<Value>) -> Result<Value> {

@@ -4,15 +4,22 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-use unjit_graph::{Cell, CellId, Effect, Program};
+use rustc_hash::{FxHashMap, FxHashSet};
+use unjit_graph::{Cell, CellId, DType, Effect, Program};
 
+use super::with_host;
 use crate::ir::{Cells, Field, Method, Op, Persistent, Sites};
 use crate::passes::{Aliases, inline};
-use crate::{Context, Result};
+use crate::{Context, Result, Value, with_default_dtype};
 
-pub(super) fn sort_cells(cx: &Context, program: Arc<Program>) -> Result<Cells> {
-    let (mut aliases, rebound) = follow_methods(cx, &Cells::all_state(program.clone()))?;
+/// `shared` has the constants that another model has made already.
+pub(super) fn sort_cells(
+    program: Arc<Program>,
+    default_dtype: DType,
+    shared: &FxHashMap<CellId, Value>,
+) -> Result<Cells> {
+    let all_state = Cells::all_state(program.clone());
+    let (mut aliases, rebound) = with_default_dtype(default_dtype, || with_host(|cx| follow_methods(cx, &all_state)))?;
     let mut is_state: Vec<bool> = Vec::with_capacity(program.heap.cells.len());
     for (index, cell) in program.heap.cells.iter().enumerate() {
         let usage = aliases.persistent_usage(Persistent::Cell(CellId::new(index))).unwrap_or_default();
@@ -29,7 +36,7 @@ pub(super) fn sort_cells(cx: &Context, program: Arc<Program>) -> Result<Cells> {
     let cells = (0..is_state.len()).map(|index| Persistent::Cell(CellId::new(index)));
     let all = cells.chain(rebound.iter().copied().map(Persistent::Field));
     let written = all.filter(|&memory| aliases.persistent_usage(memory).is_some_and(|usage| usage.written)).collect();
-    Cells::new(program, &is_state, rebound, written)
+    Cells::new(program, &is_state, rebound, written, shared)
 }
 
 /// For each function, whether it or one that it calls has a node that passes the test.

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use unjit_graph::{Block, CellId, Class, FunctionId, Literal, Op, Program};
+use unjit_graph::{Block, CellId, Class, FunctionId, Literal, Program};
 use unjit_kernels::Threads;
 
+use super::renumber::for_each_named_cell;
 use super::{Model, Options};
 use crate::ir::{Cells, Method};
 use crate::{Limits, Result, Saved};
@@ -65,8 +66,7 @@ fn remove_weight_setters(program: &mut Program) {
 /// Returns the cells that the program names, and their values afterwards.
 fn run_all(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<(Vec<CellId>, Saved)> {
     let cells = Cells::all_state(Arc::new(program.clone()));
-    let model =
-        Model::with_cells(cells, Options { threads: Threads::ONE, device: None, precision: None, optimize: false });
+    let model = Model::with_cells(cells, Options::plain(Threads::ONE, None));
     let (state, limits) =
         (model.new_state()?, Limits { deadline: Some(Instant::now() + TIME_LIMIT), ..Limits::default() });
     let values = state.lock()?;
@@ -88,32 +88,4 @@ fn run_all(program: &mut Program, restores: &[(CellId, Literal)]) -> Result<(Vec
     for_each_named_cell(program, &mut |cell| named.push(*cell));
     let values: Vec<_> = named.iter().map(|&cell| model.cells.value(&values, &Literal::Cell(cell))).collect();
     Ok((named, Saved::of(&values)?))
-}
-
-/// Visits the top module, and each cell that the code names.
-fn for_each_named_cell(program: &mut Program, visit: &mut dyn FnMut(&mut CellId)) {
-    fn in_literal(literal: &mut Literal, visit: &mut dyn FnMut(&mut CellId)) {
-        match literal {
-            Literal::Cell(cell) => visit(cell),
-            Literal::Tuple(items) => items.iter_mut().for_each(|item| in_literal(item, visit)),
-            _ => {}
-        }
-    }
-    fn in_block(block: &mut Block, visit: &mut dyn FnMut(&mut CellId)) {
-        for node in &mut block.nodes {
-            if let Op::Constant(literal) = &mut node.op {
-                in_literal(literal, visit);
-            }
-            node.blocks.iter_mut().for_each(|nested| in_block(nested, visit));
-        }
-    }
-    visit(&mut program.root);
-    for function in &mut program.functions {
-        function
-            .parameters
-            .iter_mut()
-            .filter_map(|parameter| parameter.default.as_mut())
-            .for_each(|default| in_literal(default, visit));
-        in_block(&mut function.graph.body, visit);
-    }
 }

@@ -26,6 +26,11 @@ impl State {
         State { cells, values: Turns::new(values), seeds: Seeds::unseeded() }
     }
 
+    /// The state of a model that follows this one's, at the same place in the random stream.
+    pub(super) fn with_values(&self, cells: Arc<Cells>, values: Vec<Value>) -> State {
+        State { cells, values: Turns::new(values), seeds: self.seeds.copy() }
+    }
+
     pub(super) fn lock(&self) -> Result<MutexGuard<'_, Vec<Value>>> {
         let advice = "go on with a new instance of the model, or fork between calls";
         self.values
@@ -41,7 +46,7 @@ impl State {
     /// A copy that goes its own way from here. It draws other random numbers, unless this one was seeded.
     pub fn duplicate(&self) -> Result<State> {
         let copy = State::load(self.cells.clone(), &self.save()?)?;
-        Ok(if self.seeds.is_seeded() { copy } else { State { seeds: Seeds::unseeded(), ..copy } })
+        Ok(State { seeds: self.seeds.copy(), ..copy })
     }
 
     /// Its items are the place in the random stream, in a tuple unless that was seeded, and then the cells. The model's
@@ -87,6 +92,8 @@ impl State {
         if values.len() != cells.state_cells().count() || !values.iter().zip(cells.state_cells()).all(fits) {
             return Err(foreign());
         }
+        // The attributes that no call sets are the model's, which may have been changed since the state was saved.
+        cells.reset_fields(&values, |field| !cells.is_rebound(field))?;
         Ok(State { cells, values: Turns::new(values), seeds })
     }
 }

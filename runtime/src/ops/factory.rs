@@ -6,7 +6,7 @@ use unjit_graph::ops::FactoryOp;
 
 use super::tensor::fill_value;
 use super::{Args, Fact, Family, Input, Layout};
-use crate::{Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, contiguous_strides};
+use crate::{Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, contiguous_strides, default_dtype};
 
 impl Family for FactoryOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
@@ -64,7 +64,7 @@ fn full_like(
 fn range(cx: &Context, start: Scalar, end: Scalar, step: Scalar, dtype: Option<DType>, closed: bool) -> Result<Tensor> {
     let bounds = [start, end, step];
     let are_ints = bounds.iter().all(|bound| bound.default_dtype().is_integral());
-    let dtype = dtype.unwrap_or(if are_ints && !closed { DType::I64 } else { DType::F32 });
+    let dtype = dtype.unwrap_or(if are_ints && !closed { DType::I64 } else { default_dtype() });
     ensure!(dtype != DType::Bool && !dtype.is_complex(), "a range cannot be {dtype}");
     let ([start, end, step], [first, last, stride]) = (bounds.map(Scalar::to::<f64>), bounds.map(Scalar::to::<i64>));
     ensure!(start.is_finite() && end.is_finite(), "the range from {start} to {end} is not finite");
@@ -92,7 +92,7 @@ fn spaced(
     base: Option<f64>,
     dtype: Option<DType>,
 ) -> Result<Tensor> {
-    let implied = DType::F32.promote(start.default_dtype()).promote(end.default_dtype());
+    let implied = default_dtype().promote(start.default_dtype()).promote(end.default_dtype());
     let dtype = dtype.unwrap_or(implied);
     ensure!(dtype.is_complex() || !implied.is_complex(), "complex bounds do not fit in {dtype}");
     let narrow = with_element!(dtype, T => (|z| T::from_complex(z).to_complex()) as fn(Complex64) -> Complex64);

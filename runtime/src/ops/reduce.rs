@@ -281,7 +281,7 @@ fn variance(cx: &Context, x: &Tensor, dims: &[usize], keep: bool, correction: f6
 }
 
 fn log_sum_exp(cx: &Context, x: &Tensor, dims: &[usize], keep: bool) -> Result<Tensor> {
-    let dtype = if x.dtype().is_integral() { DType::F32 } else { x.dtype() };
+    let dtype = if x.dtype().is_integral() { crate::default_dtype() } else { x.dtype() };
     let x = cx.cast(x, kernel_type(dtype))?;
     if x.numel() == 0 {
         return cx.full(&reduced_sizes(x.sizes(), dims, keep), f64::NEG_INFINITY, dtype);

@@ -6,7 +6,9 @@ use unjit_graph::{Category, DType, MAX_RANK};
 use super::view::is_in_format;
 use super::{Args, Fact, Family, Input, Layout};
 use crate::expr::{self, Operand};
-use crate::{Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, broadcast_sizes};
+use crate::{
+    Buffer, Context, Dims, Element, MemoryFormat, Result, Scalar, Tensor, Value, broadcast_sizes, default_dtype,
+};
 
 impl Family for TensorOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
@@ -157,7 +159,7 @@ fn from_data(_: &Context, data: &Value, dtype: Option<DType>) -> Result<Tensor> 
     let mut numbers = Vec::new();
     gather(data, &sizes, &mut numbers)?;
     let dtype = dtype.or_else(|| numbers.iter().map(|number| number.default_dtype()).reduce(DType::promote));
-    let dtype = dtype.unwrap_or(DType::F32);
+    let dtype = dtype.unwrap_or_else(default_dtype);
     ensure!(!dtype.is_quantized(), "a {dtype} tensor needs a scale and a zero point");
     with_element!(dtype, T => {
         let mut buffer = Buffer::<T>::new(&sizes)?;

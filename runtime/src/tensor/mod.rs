@@ -4,6 +4,7 @@
 mod element;
 
 mod allocator;
+mod default_dtype;
 mod device;
 pub(crate) mod faults;
 mod history;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 pub use allocator::Buffer;
 pub(crate) use allocator::{OwnPool, check_room, empty_own_pool, release_idle_memory, with_memory_limit};
 use bytemuck::Pod;
+pub(crate) use default_dtype::{default_dtype, with_default_dtype};
 pub(crate) use element::summed_as;
 pub use element::{Bool, Element};
 pub(crate) use faults::Fault;

@@ -19,8 +19,8 @@ impl Scalar {
         match self {
             Scalar::Bool(_) => DType::Bool,
             Scalar::Int(_) => DType::I64,
-            Scalar::Float(_) => DType::F32,
-            Scalar::Complex(_) => DType::C64,
+            Scalar::Float(_) => super::default_dtype(),
+            Scalar::Complex(_) => super::default_dtype().complex(),
         }
     }
 

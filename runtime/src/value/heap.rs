@@ -114,6 +114,15 @@ impl<'a> Saver<'a> {
         Saver { heap: Heap::default(), cells: FxHashMap::default(), storages: FxHashMap::default(), stand_in }
     }
 
+    /// Adds to a heap. `cells` has those of the values that are in it already, by their identities.
+    pub fn onto(heap: Heap, cells: FxHashMap<usize, CellId>) -> Self {
+        Saver { heap, cells, ..Saver::new(&|_| None) }
+    }
+
+    pub fn into_heap(self) -> Heap {
+        self.heap
+    }
+
     pub fn save(mut self, values: &[Value]) -> Result<Saved> {
         let items = self.all(values, MAX_NESTING)?;
         Ok(Saved { heap: self.heap, items })
@@ -122,6 +131,15 @@ impl<'a> Saver<'a> {
     fn all(&mut self, values: &[Value], depth: usize) -> Result<Vec<Literal>> {
         ensure!(depth > 0, "a value holds itself, or nests more than {MAX_NESTING} deep");
         values.iter().map(|value| self.literal(value, depth - 1)).collect()
+    }
+
+    pub fn item(&mut self, value: &Value) -> Result<Literal> {
+        self.literal(value, MAX_NESTING)
+    }
+
+    /// The cell for a tensor, a container or an object, which is not added itself.
+    pub fn contents(&mut self, value: &Value) -> Result<Cell> {
+        self.cell(value, MAX_NESTING)
     }
 
     fn literal(&mut self, value: &Value, depth: usize) -> Result<Literal> {
@@ -138,20 +156,27 @@ impl<'a> Saver<'a> {
             (Value::Device, _) => return Ok(Literal::Device),
             (Value::Str(_), _) => return value.get::<&str>().map(|text| Literal::Str(text.into())),
             (Value::Tuple(items), _) => return self.all(items, depth).map(Literal::Tuple),
-            (Value::Tensor(tensor), _) => Cell::Tensor(self.tensor(tensor)?),
-            (Value::List(list), _) => Cell::List(self.all(&list.read(), depth)?),
-            (Value::Object(object), _) => {
-                Cell::Object { class: object.class, fields: self.all(&object.fields.read(), depth)? }
-            }
-            (Value::Dict(dict), _) => {
-                let (keys, values): (Vec<_>, Vec<_>) =
-                    dict.read().iter().map(|(k, v)| (k.value().clone(), v.clone())).unzip();
-                Cell::Dict(self.all(&keys, depth)?.into_iter().zip(self.all(&values, depth)?).collect())
-            }
+            _ => self.cell(value, depth)?,
         };
         let id = self.heap.add(cell);
         self.cells.extend(value.identity().map(|identity| (identity, id)));
         Ok(Literal::Cell(id))
+    }
+
+    fn cell(&mut self, value: &Value, depth: usize) -> Result<Cell> {
+        Ok(match value {
+            Value::Tensor(tensor) => Cell::Tensor(self.tensor(tensor)?),
+            Value::List(list) => Cell::List(self.all(&list.read(), depth)?),
+            Value::Object(object) => {
+                Cell::Object { class: object.class, fields: self.all(&object.fields.read(), depth)? }
+            }
+            Value::Dict(dict) => {
+                let (keys, values): (Vec<_>, Vec<_>) =
+                    dict.read().iter().map(|(k, v)| (k.value().clone(), v.clone())).unzip();
+                Cell::Dict(self.all(&keys, depth)?.into_iter().zip(self.all(&values, depth)?).collect())
+            }
+            other => return Err(other.is_not("a tensor, a container or an object")),
+        })
     }
 
     fn tensor(&mut self, tensor: &Tensor) -> Result<StoredTensor> {

@@ -56,8 +56,7 @@ pub fn model(text: &str) -> (Model, Method, Vec<Value>) {
     };
     program.verify().unwrap();
     let model =
-        Model::new(Arc::new(program), Options { threads: Threads::ONE, device: None, precision: None, optimize: true })
-            .unwrap();
+        Model::new(Arc::new(program), Options { optimize: true, ..Options::plain(Threads::ONE, None) }).unwrap();
     let method = model.method("forward").unwrap();
     (model, method, arguments)
 }

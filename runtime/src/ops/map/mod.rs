@@ -10,12 +10,13 @@ use std::sync::LazyLock;
 use cache::Cache;
 use hoist::Split;
 use smallvec::SmallVec;
+use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
 use crate::backend::{Compiled, Prepared};
 use crate::expr::{Expression, Operand, OperandSet, Shape, Term, sizes_of};
 use crate::value::heap::value_of;
-use crate::{Context, Result, Tensor, Value};
+use crate::{Context, Result, Tensor, Value, default_dtype};
 
 /// Below this many elements, a second pass costs more than it saves.
 const LARGE: usize = 2048;
@@ -24,8 +25,8 @@ pub struct Map {
     expression: Expression,
     /// For each term, the operands that it depends on.
     supports: Vec<OperandSet>,
-    /// By the operands' types, a byte each.
-    programs: Cache<u128, Compiled>,
+    /// By the operands' types, a byte each, and the default dtype.
+    programs: Cache<(u128, DType), Compiled>,
     splits: Cache<u64, Option<Split>>,
 }
 
@@ -98,7 +99,7 @@ impl Map {
             }
             key = key << 8 | u128::from(ty.map_or(u8::MAX, |ty| (ty.dtype as u8) << 2 | ty.strength as u8));
         }
-        let compiled = self.programs.get(key, spare, || {
+        let compiled = self.programs.get((key, default_dtype()), spare, || {
             let types: Vec<_> = operands.iter().map(Operand::ty).collect();
             Ok(Compiled { program: self.expression.program(&types)?, prepared: Prepared::default() })
         })?;

@@ -11,7 +11,7 @@ use unjit_graph::DType;
 use unjit_graph::ops::SpectralOp;
 
 use super::{Args, Fact, Family, Input};
-use crate::{Context, Dims, Result, Tensor, Value};
+use crate::{Context, Dims, Result, Tensor, Value, default_dtype};
 
 impl Family for SpectralOp {
     fn run(self, cx: &Context, args: Args) -> Result<Value> {
@@ -41,7 +41,7 @@ fn precision(dtype: DType) -> Result<DType> {
         !matches!(dtype, DType::F16 | DType::BF16),
         "Fourier transforms do not take {dtype}; convert it to float32"
     );
-    Ok(if dtype.is_float() || dtype.is_complex() { dtype } else { DType::F32 })
+    Ok(if dtype.is_float() || dtype.is_complex() { dtype } else { default_dtype() })
 }
 
 /// `len` elements along `dim`: `before` zeros, then as much of `x` as fits, then zeros.

@@ -5,10 +5,10 @@ use std::f64::consts::TAU;
 use unjit_graph::DType;
 use unjit_graph::ops::ElementwiseOp;
 
-use crate::{Buffer, Context, Result, Tensor};
+use crate::{Buffer, Context, Result, Tensor, default_dtype};
 
 fn float_dtype(dtype: Option<DType>) -> Result<DType> {
-    let dtype = dtype.unwrap_or(DType::F32);
+    let dtype = dtype.unwrap_or_else(default_dtype);
     ensure!(dtype.is_float() || dtype.is_complex(), "`dtype` must be a float, not {dtype}");
     Ok(dtype)
 }
