@@ -53,3 +53,41 @@ for _ in range(4):
 print(peak() - before)
 """
     assert growth(accumulator(), source) < 1e6
+
+
+class Thresholded(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.threshold = nn.Linear(2048, 2048), 0.0
+
+    def forward(self, x):
+        return self.layer(x) > self.threshold
+
+
+def test_setting_an_attribute_packs_no_weights_again():
+    source = """
+rows, copies = np.ones((8, 2048), "float32"), []
+model(rows)
+before = peak()
+for threshold in range(1, 7):
+    copies.append(model.copy())
+    copies[-1].threshold = threshold
+    copies[-1](rows)
+print(peak() - before)
+"""
+    # The weight takes 17 MB.
+    assert growth(saved(Thresholded()), source) < 8e6
+
+
+def test_torch_lists_and_reads_the_weights_where_they_are():
+    source = """
+import io, torch
+model.save(file := io.BytesIO())
+modules = [unjit.torch.load(file.getvalue()) for _ in range(6)]
+modules[0].layer.weight.t().sum()
+before = peak()
+kept = [(list(module.parameters()), module.state_dict(), module.layer.weight.t()) for module in modules]
+[view.sum() for _, _, view in kept]
+print(peak() - before)
+"""
+    assert growth(saved(Thresholded()), source) < 8e6

@@ -9,7 +9,7 @@ use unjit_graph::DType;
 
 use crate::{Dims, Result, Tensor};
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     kind: TypeId,
     details: Vec<u64>,
@@ -17,8 +17,14 @@ struct Key {
     tensors: Vec<(usize, DType, Dims, Dims, usize)>,
 }
 
-/// Its tensors are kept alive, so that no other can take their addresses.
-type Entry = (Vec<Tensor>, Arc<dyn Any + Send + Sync>);
+#[derive(Clone)]
+struct Entry {
+    /// They are kept alive, so that no other can take their addresses.
+    tensors: Vec<Tensor>,
+    slot: Arc<dyn Any + Send + Sync>,
+    /// Whether it came from the model before a change, and no plan has asked for it since.
+    is_inherited: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct WeightCache(Mutex<FxHashMap<Key, Entry>>);
@@ -34,9 +40,26 @@ impl WeightCache {
         };
         let key =
             Key { kind: TypeId::of::<T>(), details: details.to_vec(), tensors: tensors.iter().map(describe).collect() };
-        let empty = || (tensors.iter().copied().cloned().collect(), Arc::new(OnceLock::<T>::new()) as _);
-        let slot = self.0.lock().entry(key).or_insert_with(empty).1.clone();
-        slot.downcast().expect("the key holds the type")
+        let mut entries = self.0.lock();
+        if !entries.contains_key(&key) {
+            // What an earlier model made of the same tensors, with other details, is out of date.
+            entries.retain(|old, entry| !(entry.is_inherited && old.kind == key.kind && old.tensors == key.tensors));
+        }
+        let entry = entries.entry(key).or_insert_with(|| Entry {
+            tensors: tensors.iter().copied().cloned().collect(),
+            slot: Arc::new(OnceLock::<T>::new()),
+            is_inherited: false,
+        });
+        entry.is_inherited = false;
+        entry.slot.clone().downcast().expect("the key holds the type")
+    }
+
+    /// A cache for a changed model, which shares what was made from the tensors that it keeps.
+    pub fn inherit(&self, is_kept: impl Fn(&Tensor) -> bool) -> WeightCache {
+        let mut entries = self.0.lock().clone();
+        entries.retain(|_, entry| entry.tensors.iter().all(&is_kept));
+        entries.values_mut().for_each(|entry| entry.is_inherited = true);
+        WeightCache(Mutex::new(entries))
     }
 
     /// What [`slot`](Self::slot) holds, made now if it is empty.

@@ -243,7 +243,7 @@ impl Model {
             |op: &_| matches!(op, unjit_graph::Op::Primitive(op) if op.signature().effect == Effect::Random);
         let mut draws = false;
         if mutation::functions_with(self.program(), is_random)[method.function.index()] {
-            let general = self.prepare(|cx| Plans::general(cx, &self.cells, method, true))?;
+            let general = self.prepare(|cx| self.plans.kept_general(cx, &self.cells, method))?;
             general.graph.body.walk(&mut |node| draws |= node.op.effect() == Effect::Random);
         }
         Ok(draws)

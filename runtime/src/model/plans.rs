@@ -45,7 +45,7 @@ pub(super) struct Plans {
     /// Its lock is held while a plan is made, so that two threads do not pack the same weights.
     general: Turns<FxHashMap<Method, Arc<General>>>,
     ready: RwLock<FxHashMap<Method, Specializations>>,
-    weights: WeightCache,
+    pub weights: WeightCache,
 }
 
 fn signature_of(arguments: &[Value]) -> Signature {
@@ -136,6 +136,11 @@ impl Plans {
             Stage::Simplified | Stage::Fused => Listing(&graph).to_string(),
             Stage::Lowered => Plan::new(&graph, &facts, Sites::default()).to_string(),
         })
+    }
+
+    /// The general graph that the method's plans start from.
+    pub fn kept_general(&self, cx: &Context, cells: &Cells, method: Method) -> Result<Arc<General>> {
+        self.start(cx, cells, method, self.general.lock().as_deref_mut().unwrap_or(&mut FxHashMap::default()))
     }
 
     fn start(

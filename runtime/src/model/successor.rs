@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unjit_graph::{Cell, CellId, Heap, Literal, Program};
 
 use super::draft::{Draft, Part};
@@ -10,7 +10,7 @@ use super::renumber::NewIds;
 use super::{Model, Options, State, mutation};
 use crate::ir::Cells;
 use crate::value::heap::{Saver, instantiate, value_of};
-use crate::{Result, Value};
+use crate::{Result, Tensor, Value};
 
 impl Model {
     /// The same model with other options, on the same device, and a copy of the state for it.
@@ -33,7 +33,11 @@ impl Model {
             draft.keep(&values, &ended)?;
         };
         let carried = carry(&self.cells, &values, &cells, &ids)?;
-        let model = Model::with_cells(cells, options);
+        let storage_of = |tensor: &Tensor| Arc::as_ptr(tensor.storage()).addr();
+        let constants = (0..cells.program.heap.cells.len()).filter_map(|cell| cells.constant(CellId::new(cell)));
+        let storages: FxHashSet<_> = constants.filter_map(Value::as_tensor).map(storage_of).collect();
+        let mut model = Model::with_cells(cells, options);
+        model.plans.weights = self.plans.weights.inherit(|tensor| storages.contains(&storage_of(tensor)));
         let state = state.with_values(model.cells.clone(), carried);
         Ok((model, state))
     }
