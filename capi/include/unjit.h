@@ -2,8 +2,8 @@
 //
 // These rules hold wherever a function does not say otherwise.
 //
-// Errors.  A function returns UNJIT_OK, or a code whose message unjit_last_error() has. It writes its result through its
-//          last parameters. After an error, a handle there is NULL.
+// Errors.  A function returns UNJIT_OK, or a code whose message unjit_last_error() has. It writes its result through
+//          its last parameters. After an error, a handle there is NULL.
 // Owners.  Each handle that you are given is yours to pass to unjit_free() once, in any order: a handle keeps alive
 //          whatever it needs. A function only borrows its arguments, until it returns.
 // Threads. Any thread may call any function, and threads may share a handle. Nothing may use options or limits while
@@ -44,14 +44,14 @@ typedef struct unjit_value unjit_value;
 // How a function ended: UNJIT_OK, or one of the UNJIT_ERROR codes. A later release may add to those.
 typedef int32_t unjit_status;
 
+// The type of a tensor's elements: one of the UNJIT_DTYPE constants, whose numbers are PyTorch's.
+typedef int32_t unjit_dtype;
+
 // Returns true if the call must stop. It may not call unjit, throw or jump out.
 typedef bool (*unjit_stop_fn)(void *context);
 
 // What a value is: one of the UNJIT_KIND constants.
 typedef int32_t unjit_kind;
-
-// The type of a tensor's elements: one of the UNJIT_DTYPE constants, whose numbers are PyTorch's.
-typedef int32_t unjit_dtype;
 
 // Gives memory back to its owner. It is called once, on any thread, and may not throw or jump out.
 typedef void (*unjit_release_fn)(void *context);
@@ -180,6 +180,19 @@ unjit_status unjit_options_set_threads(unjit_options *options, size_t count);
 // is written as "batch,3,?,224" is.
 unjit_status unjit_options_add_input(unjit_options *options, const char *name, const char *shape);
 
+// Sets the dtype of the floats that a model makes where its code names none, as torch.set_default_dtype would.
+unjit_status unjit_options_set_default_dtype(unjit_options *options, unjit_dtype dtype);
+
+// With bfloat16 or float16, lets the weights of linear layers be rounded to that. Arguments and results keep their
+// dtypes.
+unjit_status unjit_options_set_precision(unjit_options *options, unjit_dtype dtype);
+
+// Maps a .unjit file in place of reading it. Nothing may write to the file while the model lives.
+unjit_status unjit_options_set_mmap(unjit_options *options, bool map);
+
+// Loads a model that has an operator that unjit lacks, with a warning. A call fails only if it reaches that operator.
+unjit_status unjit_options_set_defer_unsupported(unjit_options *options, bool defer);
+
 // Loads a .pt or a .unjit file. Its contents tell which it is. `options` may be NULL.
 unjit_status unjit_model_load(const char *path, const unjit_options *options, unjit_model **result);
 
@@ -210,6 +223,12 @@ unjit_status unjit_model_children(const unjit_model *model, const char *module, 
 // Gives a list of strings: the names of a module's attributes, apart from its submodules.
 unjit_status unjit_model_attributes(const unjit_model *model, const char *module, unjit_value **result);
 
+// Gives a list of strings: which of a module's own attributes are parameters.
+unjit_status unjit_model_parameters(const unjit_model *model, const char *module, unjit_value **result);
+
+// Gives a list of strings: which of a module's own attributes are buffers.
+unjit_status unjit_model_buffers(const unjit_model *model, const char *module, unjit_value **result);
+
 // Gives a string: what a method takes and returns, as "(x: Tensor, gain: float = 1.0) -> Tensor".
 unjit_status unjit_model_signature(const unjit_model *model, const char *method, unjit_value **result);
 
@@ -222,10 +241,14 @@ unjit_status unjit_instance_clone(const unjit_instance *instance, unjit_instance
 // Gives the model that this is now an instance of.
 unjit_status unjit_instance_model(const unjit_instance *instance, unjit_model **result);
 
+// Gives a model whose initial state is this instance's current one. Saving that keeps the model as it now is.
+unjit_status unjit_instance_snapshot(const unjit_instance *instance, unjit_model **result);
+
 // Calls a method. "__call__" is forward with the module's hooks. Parameters that have defaults may be left out.
 //
-// The method's in-place writes reach a writable tensor, and go to a copy of a read-only one. The result shares no memory
-// with the arguments or the model. A call that fails keeps the writes that it made, and the instance stays usable.
+// The method's in-place writes reach a writable tensor, and go to a copy of a read-only one. The result shares no
+// memory with the arguments or the model. A call that fails keeps the writes that it made, and the instance stays
+// usable.
 unjit_status unjit_call(const unjit_instance *instance,
                         const char *method,
                         const unjit_value *const *arguments,
@@ -245,6 +268,20 @@ unjit_status unjit_call_with(const unjit_instance *instance,
 // Gives a copy of an attribute as it is now. Its tensors are read-only, since no write to them would reach the model.
 unjit_status unjit_instance_attribute(const unjit_instance *instance, const char *name, unjit_value **result);
 
+// Sets an attribute of this instance alone to a copy of `value`, which must be of its type. Unless calls can change
+// that attribute, each method is compiled again at its next call; the weights are not packed again.
+unjit_status unjit_instance_set_attribute(unjit_instance *instance, const char *name, const unjit_value *value);
+
+// Switches to training mode, in which dropout drops and batch norms use each batch's statistics. A model loads in eval
+// mode.
+unjit_status unjit_instance_set_training(unjit_instance *instance, bool training);
+
+// Converts the float parameters and buffers to another float dtype.
+unjit_status unjit_instance_set_dtype(unjit_instance *instance, unjit_dtype dtype);
+
+// Changes the most threads that this instance's calls use.
+unjit_status unjit_instance_set_threads(unjit_instance *instance, size_t count);
+
 // Moves the instance, with its state, to "cpu", "cuda" or "cuda:N".
 unjit_status unjit_instance_set_device(unjit_instance *instance, const char *device);
 
@@ -254,8 +291,8 @@ unjit_status unjit_instance_reset(unjit_instance *instance);
 // Makes the random numbers that the model draws from here on repeatable. They are not PyTorch's.
 unjit_status unjit_instance_seed(unjit_instance *instance, uint64_t seed);
 
-// Gives the length of the state in bytes, and writes those to `buffer` if its capacity is enough. With a capacity of 0,
-// `buffer` may be NULL.
+// Gives the length of the state in bytes, and writes those to `buffer` if its capacity is enough. With a capacity of
+// 0, `buffer` may be NULL.
 unjit_status unjit_instance_save_state(const unjit_instance *instance, void *buffer, size_t capacity, size_t *length);
 
 // Replaces the state with one that was saved from any instance of the same model.
@@ -267,9 +304,9 @@ unjit_status unjit_limits_new(unjit_limits **result);
 // Makes a call fail with UNJIT_ERROR_INTERRUPTED once it has run for this long.
 unjit_status unjit_limits_set_timeout(unjit_limits *limits, double seconds);
 
-// Makes a call fail with UNJIT_ERROR_OUT_OF_MEMORY if it would hold more than this, besides its arguments and the model.
-unjit_status unjit_limits_set_max_memory(unjit_limits *limits,
-                                         size_t bytes);
+// Makes a call fail with UNJIT_ERROR_OUT_OF_MEMORY if it would hold more than this, besides its arguments and the
+// model.
+unjit_status unjit_limits_set_max_memory(unjit_limits *limits, size_t bytes);
 
 // Makes a call fail with UNJIT_ERROR_INTERRUPTED once `stop(context)` is true. That is asked often, on the thread that
 // makes the call. NULL takes it away.
@@ -332,7 +369,8 @@ unjit_status unjit_value_new_dict(const unjit_value *const *keys,
                                   size_t count,
                                   unjit_value **result);
 
-// Makes a named tuple, an enum or an object, as `kind` says. It shares the items, whose handles are still yours to free.
+// Makes a named tuple, an enum or an object, as `kind` says. It shares the items, whose handles are still yours to
+// free.
 unjit_status unjit_value_new_record(unjit_kind kind,
                                     const char *class_name,
                                     const char *const *names,
@@ -358,8 +396,8 @@ unjit_status unjit_value_class_name(const unjit_value *value, unjit_value **resu
 // Makes a read-only tensor over your memory, with no copy. The elements may change between calls, and must stay valid
 // while anything uses the tensor or a view of it.
 //
-// Strides count elements, and cannot be negative. NULL stands for row-major order. A column-major matrix of `rows` rows
-// has the strides 1 and `rows`.
+// Strides count elements, and cannot be negative. NULL stands for row-major order. A column-major matrix of `rows`
+// rows has the strides 1 and `rows`.
 unjit_status unjit_tensor_borrow(const void *data,
                                  unjit_dtype dtype,
                                  size_t rank,
@@ -367,8 +405,8 @@ unjit_status unjit_tensor_borrow(const void *data,
                                  const int64_t *strides,
                                  unjit_value **result);
 
-// As unjit_tensor_borrow(), but the tensor is writable, and `device` says where its memory is: "cpu", "cuda" or "cuda:N".
-// The work that fills a GPU's memory must be done, or queued on the legacy default stream.
+// As unjit_tensor_borrow(), but the tensor is writable, and `device` says where its memory is: "cpu", "cuda" or
+// "cuda:N". The work that fills a GPU's memory must be done, or queued on the legacy default stream.
 //
 // Unless `release` is NULL or this fails, `release(context)` is called once the tensor and all its views are freed.
 unjit_status unjit_tensor_wrap(void *data,
@@ -398,16 +436,17 @@ unjit_status unjit_device_check(const char *device);
 // its deleter on any thread once the tensor and all its views are freed.
 unjit_status unjit_tensor_from_dlpack(struct DLManagedTensorVersioned *managed, unjit_value **result);
 
-// Lends a tensor to another library, with no copy. The result is not a handle: its owner calls its deleter once, on any
-// thread. It keeps the elements alive until then, unless they were only borrowed.
+// Lends a tensor to another library, with no copy. The result is not a handle: its owner calls its deleter once, on
+// any thread. It keeps the elements alive until then, unless they were only borrowed.
 unjit_status unjit_tensor_to_dlpack(const unjit_value *tensor, struct DLManagedTensorVersioned **result);
 
 // Calls an operator such as "aten::add", in the first overload that takes these arguments. "aten::" may be left out,
 // and "add.Scalar" names one overload. `names` is as in unjit_call_with(), and may be NULL.
 //
-// It runs on a GPU if an argument is on one. Several results come as a tuple. A result that is a view in PyTorch shares
-// its argument's memory here too. An in-place operator writes to its argument, which must be writable; but no handle's
-// sizes ever change, so take the result of one such as "unsqueeze_". Offsets count from a tensor's first element.
+// It runs on a GPU if an argument is on one. Several results come as a tuple. A result that is a view in PyTorch
+// shares its argument's memory here too. An in-place operator writes to its argument, which must be writable; but no
+// handle's sizes ever change, so take the result of one such as "unsqueeze_". Offsets count from a tensor's first
+// element.
 unjit_status unjit_operator(const char *name,
                             const unjit_value *const *arguments,
                             const char *const *names,
@@ -422,6 +461,35 @@ unjit_status unjit_operators_set_threads(size_t count);
 
 // Makes the random numbers that operators draw from here on repeatable, for the whole process. They are not PyTorch's.
 unjit_status unjit_operators_seed(uint64_t seed);
+
+// Marks a tensor of floats, or takes the mark off. From then on, each call and operator that it reaches is recorded,
+// so that a gradient can pass back to it. A model's weights get no gradients.
+unjit_status unjit_tensor_set_requires_grad(const unjit_value *tensor, bool requires_grad);
+
+// Gives whether a tensor is marked, or was computed from one that is.
+unjit_status unjit_tensor_requires_grad(const unjit_value *tensor, bool *result);
+
+// Gives the sum of what unjit_backward() has found for a marked tensor, or None. It is writable, and in row-major
+// order.
+unjit_status unjit_tensor_grad(const unjit_value *tensor, unjit_value **result);
+
+// Whether the calling thread's calls are recorded. They are at first.
+bool unjit_grad_enabled(void);
+
+// Sets that, for the calling thread alone.
+void unjit_set_grad_enabled(bool enabled);
+
+// Adds, to the gradient of each marked tensor, that of the sum of `output` times `weights`. For an output of one
+// element, `weights` may be NULL. The records that it passes are freed, unless `retain_graph`.
+unjit_status unjit_backward(const unjit_value *output, const unjit_value *weights, bool retain_graph);
+
+// As unjit_backward() for lists of outputs and weights, but it adds to nothing. It gives a list with the gradient of
+// each tensor in the list `inputs`, or None where the outputs do not depend on that.
+unjit_status unjit_gradients(const unjit_value *outputs,
+                             const unjit_value *weights,
+                             const unjit_value *inputs,
+                             bool retain_graph,
+                             unjit_value **result);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_void};
+use std::path::Path;
 
 use unjit::Result;
 
@@ -77,7 +78,7 @@ pub unsafe fn handles<'a, T: Handle>(first: *const *const T, count: usize, name:
 }
 
 /// The bytes before the first zero.
-pub unsafe fn bytes_of<'a>(first: *const c_char, name: &str) -> Result<&'a [u8]> {
+unsafe fn bytes_of<'a>(first: *const c_char, name: &str) -> Result<&'a [u8]> {
     ensure!(!first.is_null(), "`{name}` is NULL, where text is needed");
     // SAFETY: the caller vouches that a zero ends it.
     Ok(unsafe { CStr::from_ptr(first) }.to_bytes())
@@ -86,6 +87,17 @@ pub unsafe fn bytes_of<'a>(first: *const c_char, name: &str) -> Result<&'a [u8]>
 pub unsafe fn text<'a>(first: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: as for `bytes_of`.
     utf8(unsafe { bytes_of(first, name) }?, name)
+}
+
+/// A path is any bytes on Unix, and UTF-8 elsewhere.
+pub unsafe fn file_path<'a>(first: *const c_char) -> Result<&'a Path> {
+    // SAFETY: as for `bytes_of`.
+    let bytes = unsafe { bytes_of(first, "path") }?;
+    #[cfg(unix)]
+    let path = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes);
+    #[cfg(not(unix))]
+    let path = utf8(bytes, "path")?;
+    Ok(Path::new(path))
 }
 
 pub fn utf8<'a>(bytes: &'a [u8], name: &str) -> Result<&'a str> {

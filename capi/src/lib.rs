@@ -6,5 +6,6 @@ mod error;
 mod api;
 mod call;
 mod handle;
+mod history;
 mod tensor;
 mod value;

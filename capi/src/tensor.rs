@@ -4,8 +4,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use unjit::{DType, Result, tools};
+
+use crate::history::Origin;
 
 /// Sizes or strides.
 pub type Dims = SmallVec<[i64; 6]>;
@@ -39,6 +42,8 @@ struct Memory {
 pub struct Tensor {
     layout: Layout,
     memory: Arc<Memory>,
+    /// None unless it requires grad.
+    origin: Mutex<Option<Origin>>,
 }
 
 // SAFETY: the pointer is to plain bytes that `memory` keeps alive, and the header tells C not to race on them.
@@ -107,7 +112,7 @@ impl Tensor {
     }
 
     fn new(layout: Layout, memory: Arc<Memory>) -> Arc<Tensor> {
-        Arc::new(Tensor { layout, memory })
+        Arc::new(Tensor { layout, memory, origin: None.into() })
     }
 
     /// Takes over a result. That of an operator may be one of the `arguments`, or a view of one.
@@ -130,7 +135,8 @@ impl Tensor {
     /// The tensor as an argument. Writes to it reach its memory, if that is writable.
     pub fn lend(&self) -> Result<unjit::Tensor<'_>> {
         // SAFETY: `self` keeps the memory alive, and its layout was checked or is the runtime's.
-        Ok(tools::with_identity(unsafe { self.layout.borrow(self.memory.access) }?, self.identity()))
+        let lent = tools::with_identity(unsafe { self.layout.borrow(self.memory.access) }?, self.identity());
+        Ok(if self.origin.lock().is_some() { lent.tracked() } else { lent })
     }
 
     pub fn layout(&self) -> &Layout {
@@ -139,6 +145,24 @@ impl Tensor {
 
     pub fn access(&self) -> Access {
         self.memory.access
+    }
+
+    /// `cpu` or `cuda:N`.
+    pub fn device(&self) -> String {
+        self.layout.gpu.map_or_else(|| "cpu".to_owned(), |ordinal| format!("cuda:{ordinal}"))
+    }
+
+    /// Whether another tensor shares its memory.
+    pub fn has_views(&self) -> bool {
+        Arc::strong_count(&self.memory) > 1
+    }
+
+    pub fn origin(&self) -> Option<Origin> {
+        self.origin.lock().clone()
+    }
+
+    pub fn set_origin(&self, origin: Option<Origin>) {
+        *self.origin.lock() = origin;
     }
 
     fn identity(&self) -> usize {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use unjit::{Complex, ErrorKind, Result};
 
 use crate::handle::Handle;
-use crate::tensor::Tensor;
+use crate::tensor::{Access, Tensor};
 
 /// As deep as a model takes. Dropping a deeper value could overflow the stack.
 const MAX_NESTING: usize = 200;
@@ -121,8 +121,8 @@ impl Value {
         }
     }
 
-    /// The value as an argument. `lend` is called for each tensor that `collect_tensors` finds.
-    pub fn lend<'v>(&'v self, lend: &dyn Fn(&'v Tensor) -> Result<unjit::Tensor<'v>>) -> Result<unjit::Value<'v>> {
+    /// The value as an argument.
+    pub fn lend(&self) -> Result<unjit::Value<'_>> {
         use unjit::Value as To;
         Ok(match self {
             Value::None => To::None,
@@ -132,16 +132,17 @@ impl Value {
             Value::Complex(value) => To::Complex(*value),
             Value::String(text) => text.as_str().into(),
             Value::Device => To::Device,
-            Value::Tensor(tensor) => To::Tensor(lend(tensor)?),
-            Value::Container(container) => container.lend(lend)?,
+            Value::Tensor(tensor) => To::Tensor(tensor.lend()?),
+            Value::Container(container) => container.lend()?,
         })
     }
 
-    /// Takes over a result, whose tensors go through `take`.
-    pub fn of(result: unjit::Value, take: &dyn Fn(unjit::Tensor) -> Result<Arc<Tensor>>) -> Result<Value> {
+    /// Takes over a result, as [`Tensor::of`] does.
+    pub fn of(result: unjit::Value, access: Access, arguments: &[&Arc<Tensor>]) -> Result<Value> {
         use unjit::Value as From;
-        let all =
-            |values: Vec<From>| values.into_iter().map(|value| Value::of(value, take)).collect::<Result<Vec<_>>>();
+        let all = |values: Vec<From>| {
+            values.into_iter().map(|value| Value::of(value, access, arguments)).collect::<Result<Vec<_>>>()
+        };
         let with_fields = |form, fields: Vec<(String, From)>| {
             let (names, items) = fields.into_iter().map(|(name, item)| (Value::string(&name), item)).unzip();
             Value::container(form, names, all(items)?)
@@ -154,7 +155,7 @@ impl Value {
             From::Complex(value) => Value::Complex(value),
             From::Str(text) => Value::string(&text),
             From::Device => Value::Device,
-            From::Tensor(tensor) => Value::Tensor(take(tensor)?),
+            From::Tensor(tensor) => Value::Tensor(Tensor::of(tensor, access, arguments)?),
             From::Tuple(items) => Value::container(Form::Tuple, Vec::new(), all(items)?)?,
             From::List(items) => Value::container(Form::List, Vec::new(), all(items)?)?,
             From::Dict(entries) => {
@@ -170,9 +171,9 @@ impl Value {
 }
 
 impl Container {
-    fn lend<'v>(&'v self, lend: &dyn Fn(&'v Tensor) -> Result<unjit::Tensor<'v>>) -> Result<unjit::Value<'v>> {
+    fn lend<'v>(&'v self) -> Result<unjit::Value<'v>> {
         use unjit::Value as To;
-        let items = self.items.iter().map(|item| item.lend(lend)).collect::<Result<Vec<_>>>()?;
+        let items = self.items.iter().map(Value::lend).collect::<Result<Vec<_>>>()?;
         let fields = |items: Vec<To<'v>>| {
             let field = |(name, item): (&Value, _)| Ok((name.as_str()?.to_owned(), item));
             self.keys.iter().zip(items).map(field).collect::<Result<Vec<_>>>()
@@ -181,7 +182,7 @@ impl Container {
             Form::Tuple => To::Tuple(items),
             Form::List => To::List(items),
             Form::Dict => {
-                let entry = |(key, item): (&'v Value, _)| Ok((key.lend(&Tensor::lend)?, item));
+                let entry = |(key, item): (&'v Value, _)| Ok((key.lend()?, item));
                 To::Dict(self.keys.iter().zip(items).map(entry).collect::<Result<_>>()?)
             }
             Form::NamedTuple(class) => To::NamedTuple(class.clone(), fields(items)?),

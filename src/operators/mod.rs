@@ -11,7 +11,7 @@ use unjit_runtime::{RandomStream, Threads};
 
 use crate::arguments::Lender;
 use crate::results::hand_over_on;
-use crate::{Call, Instance, Result, Value, device, import};
+use crate::{Call, Error, ErrorKind, Instance, Pullback, Result, Value, device, import};
 
 /// Runs any operator that a model could use, for the work before and after a model's call. Threads may share it.
 ///
@@ -65,16 +65,36 @@ impl Operators {
 
     /// Calls an operator such as `aten::add`, in the first overload that takes these arguments.
     ///
-    /// `aten::` may be left out, and `add.Scalar` names one overload. It runs on a GPU if an argument is on one. Several
-    /// results come as a tuple. A result that is a view in PyTorch is one here, and borrows what its argument borrowed.
-    /// Writes reach a tensor from [`from_mut_slice`](crate::Tensor::from_mut_slice), as a model's do.
+    /// `aten::` may be left out, and `add.Scalar` names one overload. It runs on a GPU if an argument is on one.
+    /// Several results come as a tuple. A result that is a view in PyTorch is one here, and borrows what its argument
+    /// borrowed. Writes reach a tensor from [`from_mut_slice`](crate::Tensor::from_mut_slice), as a model's do.
     pub fn call<'a>(&self, operator: &'a str, arguments: impl IntoIterator<Item = Value<'a>>) -> Result<Value<'a>> {
         self.run(Call::new(operator).args(arguments))
     }
 
     /// As [`call`](Self::call), with named arguments or limits.
     pub fn run<'a>(&self, call: Call<'a>) -> Result<Value<'a>> {
-        let (instance, call) = self.prepare(call)?;
+        let (instance, call) = self.prepare(overloads::choose(&call)?, call)?;
+        self.run_prepared(&instance, &call)
+    }
+
+    /// As [`Instance::vjp`], for an operator that writes to none of its arguments.
+    pub fn vjp<'a>(&self, call: Call<'a>) -> Result<(Value<'a>, Pullback)> {
+        let schema = overloads::choose(&call)?;
+        if schema.arguments.iter().any(|argument| argument.is_written) {
+            let fault = format!("a gradient cannot pass through {}, which writes to an argument", schema.full_name());
+            return Err(Error::new(ErrorKind::Unsupported, fault));
+        }
+        let (instance, call) = self.prepare(schema, call)?;
+        let positional = call.positional.iter().map(Value::view).collect();
+        let named = call.named.iter().map(|(name, value)| (name.clone(), value.view())).collect();
+        let (copy, pullback) = instance.vjp(Call { positional, named, ..call })?;
+        // A model's call gives no views, and has random numbers of its own.
+        let is_copy_enough = !schema.text.contains("-> Tensor(a") && pullback.differentiable().contains(&true);
+        Ok((if is_copy_enough { copy } else { self.run_prepared(&instance, &call)? }, pullback))
+    }
+
+    fn run_prepared<'a>(&self, instance: &Instance, call: &Call<'a>) -> Result<Value<'a>> {
         let (model, program) = (instance.model(), instance.model().program());
         let method = model.resolve(call.method)?;
         let mut lender = Lender::new(program, true);
@@ -86,12 +106,12 @@ impl Operators {
         Ok(result)
     }
 
-    /// The model of the overload that a call means, and the same call as one of that model.
-    fn prepare<'a>(&self, mut call: Call<'a>) -> Result<(Arc<Instance>, Call<'a>)> {
-        let schema = overloads::choose(&call)?;
-        call.positional = overloads::complete(schema, call.positional, std::mem::take(&mut call.named));
+    /// The model of an overload that takes the call, and the same call as one of that model.
+    fn prepare<'a>(&self, schema: &'static Schema, mut call: Call<'a>) -> Result<(Arc<Instance>, Call<'a>)> {
+        overloads::complete(schema, &mut call);
         call.method = "forward";
-        Ok((self.instance(schema, call.positional.iter().find_map(gpu_of))?, call))
+        let gpu = call.positional.iter().chain(call.named.iter().map(|(_, value)| value)).find_map(gpu_of);
+        Ok((self.instance(schema, gpu)?, call))
     }
 
     fn instance(&self, schema: &'static Schema, gpu: Option<usize>) -> Result<Arc<Instance>> {

@@ -52,24 +52,18 @@ fn fits(value: &Value, ty: &Type) -> bool {
     }
 }
 
-/// One value for each argument of an overload that takes these.
-pub(super) fn complete<'a>(
-    schema: &Schema,
-    mut values: Vec<Value<'a>>,
-    mut by_name: Vec<(String, Value<'a>)>,
-) -> Vec<Value<'a>> {
-    for argument in &schema.arguments[values.len()..] {
-        values.push(match by_name.iter().position(|(name, _)| *name == argument.name) {
-            Some(index) => by_name.swap_remove(index).1,
-            None => argument.default.as_ref().map_or(Value::None, default_value),
-        });
-    }
-    for (value, argument) in values.iter_mut().zip(&schema.arguments) {
-        if let (&Value::Int(one), Some(length)) = (&*value, argument.fixed_length) {
-            *value = vec![one; length].into();
+/// Adds the defaults that the call leaves out, and repeats an int that stands for a list.
+pub(super) fn complete(schema: &Schema, call: &mut Call) {
+    for (index, argument) in schema.arguments.iter().enumerate() {
+        let by_name = call.named.iter_mut().find(|(name, _)| *name == argument.name).map(|(_, value)| value);
+        match (call.positional.get_mut(index).or(by_name), argument.fixed_length) {
+            (Some(value), Some(length)) if let Value::Int(one) = *value => *value = vec![one; length].into(),
+            (Some(_), _) => {}
+            (None, _) => {
+                call.named.extend(argument.default.iter().map(|own| (argument.name.clone(), default_value(own))))
+            }
         }
     }
-    values
 }
 
 fn default_value(literal: &Literal) -> Value<'static> {

@@ -44,7 +44,9 @@ static void free_kept(void) {
 static unjit_value *integer(int64_t number) { return GIVEN(unjit_value_new_int, number); }
 static unjit_value *real(double number) { return GIVEN(unjit_value_new_float, number); }
 static unjit_value *string(const char *text) { return GIVEN(unjit_value_new_string, text, strlen(text)); }
-static unjit_value *item(const unjit_value *container, size_t index) { return GIVEN(unjit_value_item, container, index); }
+static unjit_value *item(const unjit_value *container, size_t index) {
+  return GIVEN(unjit_value_item, container, index);
+}
 
 static unjit_value *operator(const char *name, const unjit_value *const *arguments, size_t count) {
   return GIVEN(unjit_operator, name, arguments, NULL, count);
@@ -143,7 +145,8 @@ static void a_saved_model_loads_from_bytes_with_options(void) {
 static void instances_keep_their_own_state(void) {
   unjit_instance *first = new_instance(), *second;
   const char *names[] = {NULL, "gain"};
-  REQUIRE(holds(GIVEN(unjit_call_with, first, "forward", VALUES(borrowed(ONE_TWO, 2), real(2)), names, 2, NULL), 12, 24));
+  REQUIRE(
+      holds(GIVEN(unjit_call_with, first, "forward", VALUES(borrowed(ONE_TWO, 2), real(2)), names, 2, NULL), 12, 24));
   REQUIRE(holds(CALL(first, "inner.forward", borrowed(ONE_TWO, 2)), 11, 22));
   OK(unjit_instance_clone(first, &second));
   CALL(first, "forward", borrowed(ONE_TWO, 2));
@@ -169,17 +172,20 @@ static void instances_keep_their_own_state(void) {
 static void every_kind_of_value_goes_in_and_comes_out(void) {
   unjit_instance *instance = new_instance();
   const char *size_names[] = {"rows", "columns"}, *member[] = {"DARK"}, *attribute[] = {"label"};
-  unjit_value *all = CALL(instance, "echo", given(unjit_value_new_none(&latest), __LINE__),
-                          GIVEN(unjit_value_new_bool, true), GIVEN(unjit_value_new_complex, 1, -2),
-                          given(unjit_value_new_device(&latest), __LINE__), GIVEN(unjit_value_new_ints, INTS(4, 5), 2),
-                          GIVEN(unjit_value_new_dict, VALUES(string("é")), VALUES(real(0.5)), 1),
-                          GIVEN(unjit_value_new_record, UNJIT_KIND_NAMED_TUPLE, "Size", size_names, COUNTED(integer(3), integer(7))),
-                          GIVEN(unjit_value_new_record, UNJIT_KIND_ENUM, "Shade", member, COUNTED(integer(2))),
-                          GIVEN(unjit_value_new_record, UNJIT_KIND_OBJECT, "Tag", attribute, COUNTED(string("new"))),
-                          GIVEN(unjit_value_new_tuple, COUNTED(integer(1), string(""))));
-  const unjit_kind kinds[] = {UNJIT_KIND_NONE, UNJIT_KIND_BOOL,        UNJIT_KIND_COMPLEX, UNJIT_KIND_DEVICE, UNJIT_KIND_LIST,
-                              UNJIT_KIND_DICT, UNJIT_KIND_NAMED_TUPLE, UNJIT_KIND_ENUM,    UNJIT_KIND_OBJECT, UNJIT_KIND_TUPLE};
-  for (size_t index = 0; index < sizeof kinds / sizeof *kinds; index++) REQUIRE(kind_of(item(all, index)) == kinds[index]);
+  unjit_value *all =
+      CALL(instance, "echo", given(unjit_value_new_none(&latest), __LINE__), GIVEN(unjit_value_new_bool, true),
+           GIVEN(unjit_value_new_complex, 1, -2), given(unjit_value_new_device(&latest), __LINE__),
+           GIVEN(unjit_value_new_ints, INTS(4, 5), 2),
+           GIVEN(unjit_value_new_dict, VALUES(string("é")), VALUES(real(0.5)), 1),
+           GIVEN(unjit_value_new_record, UNJIT_KIND_NAMED_TUPLE, "Size", size_names, COUNTED(integer(3), integer(7))),
+           GIVEN(unjit_value_new_record, UNJIT_KIND_ENUM, "Shade", member, COUNTED(integer(2))),
+           GIVEN(unjit_value_new_record, UNJIT_KIND_OBJECT, "Tag", attribute, COUNTED(string("new"))),
+           GIVEN(unjit_value_new_tuple, COUNTED(integer(1), string(""))));
+  const unjit_kind kinds[] = {UNJIT_KIND_NONE,   UNJIT_KIND_BOOL, UNJIT_KIND_COMPLEX,     UNJIT_KIND_DEVICE,
+                              UNJIT_KIND_LIST,   UNJIT_KIND_DICT, UNJIT_KIND_NAMED_TUPLE, UNJIT_KIND_ENUM,
+                              UNJIT_KIND_OBJECT, UNJIT_KIND_TUPLE};
+  for (size_t index = 0; index < sizeof kinds / sizeof *kinds; index++)
+    REQUIRE(kind_of(item(all, index)) == kinds[index]);
 
   bool flag;
   double first, second;
@@ -213,7 +219,8 @@ static void tensors_use_the_callers_memory(void) {
   int releases = 0;
   unjit_value *column_major;
   unjit_tensor_info info;
-  OK(unjit_tensor_wrap(elements, UNJIT_DTYPE_FLOAT32, 2, INTS(3, 2), INTS(1, 3), "cpu", count_release, &releases, &column_major));
+  OK(unjit_tensor_wrap(elements, UNJIT_DTYPE_FLOAT32, 2, INTS(3, 2), INTS(1, 3), "cpu", count_release, &releases,
+                       &column_major));
   unjit_value *row = OPERATOR("select", column_major, integer(0), integer(2));
   OK(unjit_free(column_major));
   OK(unjit_tensor_describe(GIVEN(unjit_tensor_to_device, row, "cpu"), &info));
@@ -250,6 +257,49 @@ static void operators_take_names_and_seeds(void) {
   INVALID(unjit_operators_set_threads(0), "1 thread or more");
 }
 
+static void an_instance_can_be_changed(void) {
+  unjit_instance *instance = new_instance(), *other = new_instance();
+  unjit_tensor_info info;
+  bool is_training;
+  OK(unjit_instance_set_attribute(instance, "inner.offset", borrowed(ONE_TWO, 2)));
+  INVALID(unjit_instance_set_attribute(instance, "calls", string("many")), "expected int");
+  OK(unjit_instance_set_threads(instance, 1));
+  REQUIRE(holds(CALL(instance, "forward", borrowed(ONE_TWO, 2)), 2, 4));
+  REQUIRE(holds(CALL(other, "forward", borrowed(ONE_TWO, 2)), 11, 22));
+  OK(unjit_instance_set_training(instance, true));
+  OK(unjit_value_bool(GIVEN(unjit_instance_attribute, instance, "inner.training"), &is_training));
+  OK(unjit_instance_set_dtype(instance, UNJIT_DTYPE_FLOAT64));
+  OK(unjit_tensor_describe(CALL(instance, "forward", borrowed(ONE_TWO, 2)), &info));
+  REQUIRE(is_training && info.dtype == UNJIT_DTYPE_FLOAT64);
+
+  unjit_model *snapshot;
+  OK(unjit_instance_snapshot(instance, &snapshot));
+  OK(unjit_free(other));
+  OK(unjit_instance_new(snapshot, &other));
+  REQUIRE(calls_of(other) == 2 && is_text(item(GIVEN(unjit_model_parameters, snapshot, "inner"), 0), "offset"));
+  OK(unjit_free(instance) | unjit_free(other) | unjit_free(snapshot));
+}
+
+static void a_gradient_passes_through_calls_and_operators(void) {
+  unjit_instance *instance = new_instance();
+  unjit_value *x = borrowed(ONE_TWO, 2), *other = borrowed(ONE_TWO, 2);
+  OK(unjit_tensor_set_requires_grad(x, true) | unjit_tensor_set_requires_grad(other, true));
+  unjit_value *y = OPERATOR("mul", CALL(instance, "forward", x, real(3)), x);
+  REQUIRE(kind_of(GIVEN(unjit_tensor_grad, x)) == UNJIT_KIND_NONE);
+  INVALID(unjit_backward(y, NULL, true), "needs weights");
+
+  unjit_value *outputs = GIVEN(unjit_value_new_list, COUNTED(OPERATOR("sum", y)));
+  unjit_value *found = GIVEN(unjit_gradients, outputs, NULL, GIVEN(unjit_value_new_list, COUNTED(x, other)), true);
+  REQUIRE(holds(item(found, 0), 16, 32) && kind_of(item(found, 1)) == UNJIT_KIND_NONE);
+  OK(unjit_backward(y, borrowed(ONE_TWO, 2), false));
+  REQUIRE(holds(GIVEN(unjit_tensor_grad, x), 16, 64));
+  INVALID(unjit_backward(y, borrowed(ONE_TWO, 2), false), "retain_graph");
+
+  unjit_value *row = OPERATOR("select", OPERATOR("neg", x), integer(0), integer(0));
+  FAILS(unjit_operator("zero_", VALUES(row), NULL, 1, &unused), UNJIT_ERROR_UNSUPPORTED, "on a view");
+  OK(unjit_free(instance));
+}
+
 static bool has_run_out(void *patience) { return --*(int *)patience < 0; }
 
 static void limits_end_a_call(void) {
@@ -262,7 +312,8 @@ static void limits_end_a_call(void) {
   OK(unjit_limits_set_stop(stopped, has_run_out, &patience));
   OK(unjit_limits_set_max_memory(capped, 1000));
   FAILS(unjit_call_with(instance, "endless", arguments, NULL, 1, timed, &unused), UNJIT_ERROR_INTERRUPTED, "deadline");
-  FAILS(unjit_call_with(instance, "endless", arguments, NULL, 1, stopped, &unused), UNJIT_ERROR_INTERRUPTED, "interrupted");
+  FAILS(unjit_call_with(instance, "endless", arguments, NULL, 1, stopped, &unused), UNJIT_ERROR_INTERRUPTED,
+        "interrupted");
   FAILS(unjit_call_with(instance, "endless", arguments, NULL, 1, capped, &unused), UNJIT_ERROR_OUT_OF_MEMORY, "");
   INVALID(unjit_limits_set_timeout(timed, NAN), "not a timeout");
   OK(unjit_free(timed) | unjit_free(stopped) | unjit_free(capped) | unjit_free(instance));
@@ -291,7 +342,8 @@ static void wrong_pointers_and_sizes_are_errors(void) {
   INVALID(unjit_tensor_borrow(ONE_TWO, floats, 1, INTS(2), INTS(-1), &result), "negative");
   INVALID(unjit_tensor_borrow(ONE_TWO, floats, 3, INTS(1LL << 32, 1LL << 32, 2), NULL, &result), "overflow");
   INVALID(unjit_tensor_borrow(ONE_TWO, floats, 1, INTS(3), INTS(INT64_MAX), &result), "overflow");
-  FAILS(unjit_tensor_borrow(ONE_TWO, floats, 2, INTS(INT64_MAX, 9), INTS(0, 0), &result), UNJIT_ERROR_OUT_OF_MEMORY, "too large");
+  FAILS(unjit_tensor_borrow(ONE_TWO, floats, 2, INTS(INT64_MAX, 9), INTS(0, 0), &result), UNJIT_ERROR_OUT_OF_MEMORY,
+        "too large");
   INVALID(unjit_tensor_borrow(ONE_TWO, floats, 1000, INTS(2), NULL, &result), "at most 64");
   INVALID(unjit_tensor_borrow((const char *)ONE_TWO + 1, floats, 1, INTS(1), NULL, &result), "not aligned");
   INVALID(unjit_tensor_read(borrowed(ONE_TWO, 2), floats, &result, 1), "the buffer holds 1");
@@ -334,6 +386,8 @@ int main(int count, char **arguments) {
       tensors_use_the_callers_memory,
       a_tensor_goes_through_dlpack_and_back,
       operators_take_names_and_seeds,
+      an_instance_can_be_changed,
+      a_gradient_passes_through_calls_and_operators,
       limits_end_a_call,
       wrong_pointers_and_sizes_are_errors,
       threads_share_an_instance_and_not_their_errors,

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from installed import ROOT, WARNINGS, build, printed
 from torch import Tensor, nn
 
@@ -111,6 +113,20 @@ def test_numpy_lends_a_tensor_and_gets_it_back(prefix, dtype, writable):
     assert sys.getrefcount(array) == owners + 1
     del back
     assert sys.getrefcount(array) == owners
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 7)), max_size=4))
+@settings(derandomize=True, deadline=None)
+def test_a_borrowed_tensor_of_any_strides_reads_as_it_does_in_numpy(prefix, dimensions):
+    library, tensor, count = ctypes.CDLL(str(prefix / "lib/libunjit.so")), ctypes.c_void_p(), ctypes.c_size_t
+    sizes, strides = np.array(dimensions, "int64").reshape(-1, 2).T.copy()
+    memory, read = np.arange(100, dtype="int16"), np.empty(sizes, "float64")
+    int16, float64 = 2, 7
+    layout = count(len(sizes)), sizes.ctypes, strides.ctypes
+    assert library.unjit_tensor_borrow(memory.ctypes, int16, *layout, ctypes.byref(tensor)) == 0
+    assert library.unjit_tensor_read(tensor, float64, read.ctypes, count(read.size)) == 0
+    assert library.unjit_free(tensor) == 0
+    np.testing.assert_array_equal(read, np.lib.stride_tricks.as_strided(memory, sizes, strides * memory.itemsize))
 
 
 def test_the_header_has_each_function_and_constant_as_the_source_does():

@@ -60,6 +60,18 @@ fn all_operators_draw_from_one_seeded_stream() {
 }
 
 #[test]
+fn gradients_come_in_the_order_of_the_call() {
+    let (operators, x, y) = (Operators::new(), matrix().tracked(), matrix().tracked());
+    let (_, pullback) = operators.vjp(Call::new("sub").named("other", &x).named("self", &y)).unwrap();
+    let gradients = pullback.pull(&[Some(matrix())]).unwrap();
+    let firsts: Vec<_> = gradients.iter().flatten().map(|gradient| gradient.to_vec::<f32>().unwrap()[0]).collect();
+    assert_eq!(firsts, [-1.0, 1.0]);
+
+    assert_eq!(operators.vjp(Call::new("t").arg(&x)).unwrap().0.tensor().unwrap().as_ptr(), x.as_ptr());
+    assert_eq!(operators.vjp(Call::new("neg_").arg(&x)).unwrap_err().kind(), ErrorKind::Unsupported);
+}
+
+#[test]
 fn a_wrong_call_is_refused_by_name() {
     let operators = Operators::new();
     let message = |call| operators.run(call).unwrap_err().to_string();

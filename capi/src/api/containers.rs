@@ -53,7 +53,8 @@ pub unsafe extern "C" fn unjit_value_new_dict(
     produce(result, || Value::container(Form::Dict, shared(keys, count, "keys")?, shared(items, count, "items")?))
 }
 
-/// Makes a named tuple, an enum or an object, as `kind` says. It shares the items, whose handles are still yours to free.
+/// Makes a named tuple, an enum or an object, as `kind` says. It shares the items, whose handles are still yours to
+/// free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_value_new_record(
     kind: Kind,

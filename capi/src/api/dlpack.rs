@@ -103,8 +103,8 @@ unsafe extern "C" fn delete_exported(managed: *mut DLManagedTensorVersioned) {
     });
 }
 
-/// Lends a tensor to another library, with no copy. The result is not a handle: its owner calls its deleter once, on any
-/// thread. It keeps the elements alive until then, unless they were only borrowed.
+/// Lends a tensor to another library, with no copy. The result is not a handle: its owner calls its deleter once, on
+/// any thread. It keeps the elements alive until then, unless they were only borrowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_tensor_to_dlpack(
     tensor: *const Value,

@@ -3,14 +3,15 @@
 use std::ffi::{c_char, c_void};
 
 use parking_lot::RwLock;
-use unjit::{Call, Result};
+use unjit::{Call, Result, stand_in};
 
 use super::limits::Limits;
 use super::model::Model;
 use super::status::{Status, attempt, produce};
+use super::tensors::{DTypeCode, dtype_of};
 use crate::call::{self, Argument};
 use crate::handle::{Handle, array, handle, handles, optional_handle, put, text};
-use crate::tensor::{Access, Tensor};
+use crate::tensor::Access;
 use crate::value::Value;
 
 /// A model with one stream's state. It shares the model's weights, so it is cheap to make.
@@ -62,10 +63,17 @@ pub unsafe extern "C" fn unjit_instance_model(instance: *const Instance, result:
     produce(result, || read(instance, |instance| Ok(Model(instance.model().clone()))))
 }
 
+/// Gives a model whose initial state is this instance's current one. Saving that keeps the model as it now is.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_instance_snapshot(instance: *const Instance, result: *mut *mut Model) -> Status {
+    produce(result, || read(instance, unjit::Instance::snapshot).map(Model))
+}
+
 /// Calls a method. "__call__" is forward with the module's hooks. Parameters that have defaults may be left out.
 ///
-/// The method's in-place writes reach a writable tensor, and go to a copy of a read-only one. The result shares no memory
-/// with the arguments or the model. A call that fails keeps the writes that it made, and the instance stays usable.
+/// The method's in-place writes reach a writable tensor, and go to a copy of a read-only one. The result shares no
+/// memory with the arguments or the model. A call that fails keeps the writes that it made, and the instance stays
+/// usable.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_call(
     instance: *const Instance,
@@ -107,7 +115,41 @@ pub unsafe extern "C" fn unjit_instance_attribute(
 ) -> Status {
     produce(result, || {
         let value = read(instance, |instance| instance.attribute(text(name, "name")?))?;
-        Value::of(value, &|tensor| Tensor::of(tensor, Access::ReadOnly, &[]))
+        Value::of(value, Access::ReadOnly, &[])
+    })
+}
+
+/// Sets an attribute of this instance alone to a copy of `value`, which must be of its type. Unless calls can change
+/// that attribute, each method is compiled again at its next call; the weights are not packed again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_instance_set_attribute(
+    instance: *mut Instance,
+    name: *const c_char,
+    value: *const Value,
+) -> Status {
+    change(instance, |instance| instance.set_attribute(text(name, "name")?, handle(value, "value")?.lend()?))
+}
+
+/// Switches to training mode, in which dropout drops and batch norms use each batch's statistics. A model loads in eval
+/// mode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_instance_set_training(instance: *mut Instance, training: bool) -> Status {
+    change(instance, |instance| instance.train(training))
+}
+
+/// Converts the float parameters and buffers to another float dtype.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_instance_set_dtype(instance: *mut Instance, dtype: DTypeCode) -> Status {
+    change(instance, |instance| instance.to_dtype(dtype_of(dtype)?).map(|converted| *instance = converted))
+}
+
+/// Changes the most threads that this instance's calls use.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_instance_set_threads(instance: *mut Instance, count: usize) -> Status {
+    change(instance, |instance| {
+        ensure!(count > 0, "a model needs 1 thread or more");
+        stand_in::with_settings(instance, count, stand_in::default_dtype(instance.model()))
+            .map(|changed| *instance = changed)
     })
 }
 
@@ -129,8 +171,8 @@ pub unsafe extern "C" fn unjit_instance_seed(instance: *mut Instance, seed: u64)
     attempt(|| handle(instance, "instance").map(|Instance(instance)| instance.read().seed(seed)))
 }
 
-/// Gives the length of the state in bytes, and writes those to `buffer` if its capacity is enough. With a capacity of 0,
-/// `buffer` may be NULL.
+/// Gives the length of the state in bytes, and writes those to `buffer` if its capacity is enough. With a capacity of
+/// 0, `buffer` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_instance_save_state(
     instance: *const Instance,

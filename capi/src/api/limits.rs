@@ -47,7 +47,8 @@ pub unsafe extern "C" fn unjit_limits_set_timeout(limits: *mut Limits, seconds: 
     })
 }
 
-/// Makes a call fail with UNJIT_ERROR_OUT_OF_MEMORY if it would hold more than this, besides its arguments and the model.
+/// Makes a call fail with UNJIT_ERROR_OUT_OF_MEMORY if it would hold more than this, besides its arguments and the
+/// model.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_limits_set_max_memory(limits: *mut Limits, bytes: usize) -> Status {
     attempt(|| handle_mut(limits, "limits").map(|limits| limits.max_memory = Some(bytes)))

@@ -24,6 +24,8 @@ mod dlpack;
 
 mod operators;
 
+mod gradients;
+
 use std::ffi::{c_char, c_void};
 
 use status::{Status, attempt};

@@ -1,11 +1,12 @@
 //! Loading a model, and what it holds.
 
-use std::ffi::{OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_char, c_void};
+
+use unjit::stand_in;
 
 use super::options::Options;
 use super::status::{Status, attempt, produce};
-use crate::handle::{Handle, array, bytes_of, handle, optional_handle, put, text};
+use crate::handle::{Handle, array, file_path, handle, optional_handle, put, text};
 use crate::value::Value;
 
 /// A model's code, weights and initial state. It never changes. Calls go to a unjit_instance of it.
@@ -31,7 +32,7 @@ pub unsafe extern "C" fn unjit_model_load(
     options: *const Options,
     result: *mut *mut Model,
 ) -> Status {
-    load(options, result, |options| options.load(OsStr::from_bytes(bytes_of(path, "path")?)))
+    load(options, result, |options| options.load(file_path(path)?))
 }
 
 /// Loads the contents of such a file. The model keeps no pointer into them. `options` may be NULL.
@@ -48,7 +49,7 @@ pub unsafe extern "C" fn unjit_model_load_bytes(
 /// Writes a .unjit file, which loads faster than a .pt file. A failure leaves what was at the path.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_model_save(model: *const Model, path: *const c_char) -> Status {
-    attempt(|| handle(model, "model")?.0.save(OsStr::from_bytes(bytes_of(path, "path")?)))
+    attempt(|| handle(model, "model")?.0.save(file_path(path)?))
 }
 
 /// Gives a list of strings: what deserved notice during the load, such as a method other than forward that cannot run.
@@ -121,6 +122,32 @@ pub unsafe extern "C" fn unjit_model_attributes(
     result: *mut *mut Value,
 ) -> Status {
     list_names(model, module, result, unjit::Model::attributes)
+}
+
+/// Gives a list of strings: which of a module's own attributes are parameters.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_model_parameters(
+    model: *const Model,
+    module: *const c_char,
+    result: *mut *mut Value,
+) -> Status {
+    list_names(model, module, result, |model, module| {
+        let [parameters, _] = stand_in::parameters_and_buffers(model, module);
+        parameters
+    })
+}
+
+/// Gives a list of strings: which of a module's own attributes are buffers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_model_buffers(
+    model: *const Model,
+    module: *const c_char,
+    result: *mut *mut Value,
+) -> Status {
+    list_names(model, module, result, |model, module| {
+        let [_, buffers] = stand_in::parameters_and_buffers(model, module);
+        buffers
+    })
 }
 
 /// Gives a string: what a method takes and returns, as "(x: Tensor, gain: float = 1.0) -> Tensor".

@@ -11,9 +11,10 @@ use crate::value::Value;
 /// Calls an operator such as "aten::add", in the first overload that takes these arguments. "aten::" may be left out,
 /// and "add.Scalar" names one overload. `names` is as in unjit_call_with(), and may be NULL.
 ///
-/// It runs on a GPU if an argument is on one. Several results come as a tuple. A result that is a view in PyTorch shares
-/// its argument's memory here too. An in-place operator writes to its argument, which must be writable; but no handle's
-/// sizes ever change, so take the result of one such as "unsqueeze_". Offsets count from a tensor's first element.
+/// It runs on a GPU if an argument is on one. Several results come as a tuple. A result that is a view in PyTorch
+/// shares its argument's memory here too. An in-place operator writes to its argument, which must be writable; but no
+/// handle's sizes ever change, so take the result of one such as "unsqueeze_". Offsets count from a tensor's first
+/// element.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_operator(
     name: *const c_char,

@@ -5,6 +5,7 @@ use std::ffi::c_char;
 use unjit::Result;
 
 use super::status::{Status, attempt, produce};
+use super::tensors::{DTypeCode, dtype_of};
 use crate::handle::{Handle, handle_mut, text};
 
 /// Settings for loading a model. They may serve many loads.
@@ -56,4 +57,29 @@ pub unsafe extern "C" fn unjit_options_add_input(
         let (name, shape) = (text(name, "name")?, text(shape, "shape")?.parse()?);
         change(options, |options| options.input(name, shape))
     })
+}
+
+/// Sets the dtype of the floats that a model makes where its code names none, as torch.set_default_dtype would.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_options_set_default_dtype(options: *mut Options, dtype: DTypeCode) -> Status {
+    attempt(|| dtype_of(dtype).and_then(|dtype| change(options, |options| options.default_dtype(dtype))))
+}
+
+/// With bfloat16 or float16, lets the weights of linear layers be rounded to that. Arguments and results keep their
+/// dtypes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_options_set_precision(options: *mut Options, dtype: DTypeCode) -> Status {
+    attempt(|| dtype_of(dtype).and_then(|dtype| change(options, |options| options.precision(dtype))))
+}
+
+/// Maps a .unjit file in place of reading it. Nothing may write to the file while the model lives.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_options_set_mmap(options: *mut Options, map: bool) -> Status {
+    attempt(|| change(options, |options| options.mmap(map)))
+}
+
+/// Loads a model that has an operator that unjit lacks, with a warning. A call fails only if it reaches that operator.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn unjit_options_set_defer_unsupported(options: *mut Options, defer: bool) -> Status {
+    attempt(|| change(options, |options| options.defer_unsupported(defer)))
 }

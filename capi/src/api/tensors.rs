@@ -99,8 +99,8 @@ pub unsafe fn read_layout(
 /// Makes a read-only tensor over your memory, with no copy. The elements may change between calls, and must stay valid
 /// while anything uses the tensor or a view of it.
 ///
-/// Strides count elements, and cannot be negative. NULL stands for row-major order. A column-major matrix of `rows` rows
-/// has the strides 1 and `rows`.
+/// Strides count elements, and cannot be negative. NULL stands for row-major order. A column-major matrix of `rows`
+/// rows has the strides 1 and `rows`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn unjit_tensor_borrow(
     data: *const c_void,
@@ -116,8 +116,8 @@ pub unsafe extern "C" fn unjit_tensor_borrow(
     })
 }
 
-/// As unjit_tensor_borrow(), but the tensor is writable, and `device` says where its memory is: "cpu", "cuda" or "cuda:N".
-/// The work that fills a GPU's memory must be done, or queued on the legacy default stream.
+/// As unjit_tensor_borrow(), but the tensor is writable, and `device` says where its memory is: "cpu", "cuda" or
+/// "cuda:N". The work that fills a GPU's memory must be done, or queued on the legacy default stream.
 ///
 /// Unless `release` is NULL or this fails, `release(context)` is called once the tensor and all its views are freed.
 #[unsafe(no_mangle)]
