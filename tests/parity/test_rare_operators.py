@@ -30,6 +30,7 @@ MORE_EXPRESSIONS = """
     flash(q, q * 2, -q, 0.0, True, attn_mask=q[0, 0] @ q[0, 1].t(), scale=0.3)
     flash(q, q, q, attn_mask=torch.ones(5, 5).tril(-1).log())
     torch._softmax_backward_data(x, x.softmax(1), 1, 6), torch._log_softmax_backward_data(x, x.log_softmax(0), 0, 6)
+    torch._softmax_backward_data(x.to(15) + 9, x.to(15).softmax(1), 1, 15)
     aten.native_dropout_backward(x, x > 0, 2.0)
     aten.max_pool2d_with_indices_backward(q[..., 1:, 1:], q, 2, 1, 0, 1, False, winners)
 """

@@ -1,5 +1,6 @@
 //! Autograd: marks and gradients, and the backward operators that tracing `torch.autograd.grad` leaves in a model.
 
+use unjit_graph::DType;
 use unjit_graph::ops::methods::{Container, Elementwise, Factory, Gradient, Index, Reduce, Scalar, Tensor, View};
 use unjit_graph::ops::{FactoryOp, GradientOp, TensorOp};
 
@@ -136,6 +137,11 @@ fn register_views(t: &mut Table) {
     });
 }
 
+/// For a difference that cancels, and so would magnify the rounding of half types.
+fn at_least_float32(x: Var) -> Var {
+    x.to(x.dtype().promote_types(DType::F32))
+}
+
 fn register_layers(t: &mut Table) {
     for &(name, forward) in OF_FORWARD {
         t.row(name, move |b| pulled(b, b.at(1), |x| b.call(forward, [vec![x], b.rest(2)].concat())));
@@ -145,12 +151,12 @@ fn register_layers(t: &mut Table) {
     });
     t.row("_softmax_backward_data", |b| {
         let [y, dim, dtype] = b.args("output dim input_dtype");
-        let gradient = b.of_sizes("grad_output", y.sizes());
+        let [y, gradient] = [y, b.of_sizes("grad_output", y.sizes())].map(at_least_float32);
         (y * (gradient - (gradient * y).sum(dim, true, ()))).to(dtype)
     });
     t.row("_log_softmax_backward_data", |b| {
         let [y, dim, dtype] = b.args("output dim input_dtype");
-        let gradient = b.of_sizes("grad_output", y.sizes());
+        let [y, gradient] = [y, b.of_sizes("grad_output", y.sizes())].map(at_least_float32);
         (gradient - y.exp() * gradient.sum(dim, true, ())).to(dtype)
     });
     t.row("native_dropout_backward", |b| b.arg("grad_output") * b.arg("mask") * b.arg("scale"));
