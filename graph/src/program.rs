@@ -95,6 +95,9 @@ pub struct Program {
     /// False in a program that release 0.1.0 converted, where an enum's member is a plain `(name, value)`.
     #[serde(default)]
     pub marks_enums: bool,
+    /// False in a program that release 0.1.0 converted, which has lost its `detach` and `no_grad`.
+    #[serde(default)]
+    pub keeps_gradients: bool,
     /// The dotted names of the modules that PyTorch saved in training mode, and that the import switched to eval mode.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub saved_in_training: Vec<String>,

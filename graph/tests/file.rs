@@ -41,6 +41,7 @@ fn program(float: f64) -> Program {
     let methods = IndexMap::from([("forward".to_owned(), FunctionId(0))]);
     Program {
         marks_enums: true,
+        keeps_gradients: true,
         saved_in_training: Vec::new(),
         cell_numbering: 0,
         functions: vec![Function { name: "forward".into(), parameters, result: Type::Any, graph }],

@@ -164,6 +164,7 @@ struct ValueWriter {
                          {"strides", json::array(t.strides(), json::integer)},
                          {"offset", json::integer(t.storage_offset())},
                          {"is_meta", json::boolean(t.is_meta())},
+                         {"requires_grad", json::boolean(lazy.requires_grad())},
                          {"quantization", t.is_quantized() ? quantization(t) : "null"}});
   }
 

@@ -17,7 +17,7 @@ mod shared;
 mod sorting;
 mod standalone;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::sync::Arc;
 
@@ -93,6 +93,7 @@ pub fn convert(module: TorchModule, custom: &[(Schema, Arc<Converter>)]) -> Resu
         sources,
         inputs: None,
         marks_enums: true,
+        keeps_gradients: true,
         saved_in_training: Vec::new(),
         cell_numbering: 0,
         extra_files,

@@ -20,6 +20,7 @@ pub fn standalone(name: &str, mut heap: Heap, build: impl for<'e> FnOnce(&'e Emi
         sources: vec![Source { operator: name.into(), ..Source::default() }],
         inputs: None,
         marks_enums: true,
+        keeps_gradients: true,
         saved_in_training: Vec::new(),
         cell_numbering: 0,
         extra_files: Default::default(),

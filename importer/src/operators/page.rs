@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::supported;
-use crate::schema::catalog;
+use unjit_graph::Op;
+
+use super::{BUILT_IN, supported};
+use crate::convert::tests::with_unknown_arguments;
+use crate::schema::{Schema, catalog};
 
 const INTRODUCTION: &str = "\
 # Operators
@@ -13,6 +16,8 @@ any that a model needs and unjit lacks, with their source lines.
 
 - A name covers all its overloads, `out=` forms included, except those under [Missing overloads](#missing-overloads).
 - `add(_)` stands for `add` and the in-place `add_`.
+- A [gradient](gradients.md) passes through every operator that gives floats, except those marked †. They lack a rule
+  for some or all of their inputs, and a gradient that needs it is refused.
 - An argument value that unjit cannot handle, such as a `torch.Generator`, is refused by name.
 - [Sparse tensors](sparse.md) work with only some of them.
 - [One table](migrating.md#differences-from-pytorch) lists where results differ from PyTorch's on purpose.
@@ -24,13 +29,24 @@ const WIDTH: usize = 120;
 
 fn paragraph(names: &[String]) -> String {
     let mut lines: Vec<String> = Vec::new();
-    for word in names.iter().map(|name| format!("`{name}`")) {
+    for word in
+        names.iter().map(|name| name.strip_suffix('†').map_or_else(|| format!("`{name}`"), |name| format!("`{name}`†")))
+    {
         match lines.last_mut() {
             Some(line) if line.len() + word.len() < WIDTH => *line += &format!(" {word}"),
             _ => lines.push(word),
         }
     }
     format!("\n{}\n", lines.join("\n"))
+}
+
+/// Whether the overload takes tensors, and may run a primitive that has no derivative.
+fn lacks_gradient(schema: &Schema) -> bool {
+    let mut lacks = false;
+    with_unknown_arguments(&BUILT_IN, schema)
+        .body
+        .walk(&mut |node| lacks |= matches!(node.op, Op::Primitive(op) if !unjit_runtime::has_gradient_rule(op)));
+    lacks && schema.arguments.iter().any(|argument| argument.ty.to_string().contains("Tensor"))
 }
 
 fn page() -> String {
@@ -45,6 +61,8 @@ fn page() -> String {
         let (namespace, short) = name.split_once("::").unwrap();
         let initial = short.chars().next().filter(|_| namespace == "aten");
         let entry = if has(&format!("{name}_")) { format!("{short}(_)") } else { short.to_owned() };
+        let mut overloads = supported.iter().filter(|schema| schema.name == name);
+        let entry = if overloads.all(|schema| lacks_gradient(schema)) { entry + "†" } else { entry };
         sections.entry(namespace).or_default().entry(initial).or_default().push(entry);
     }
     let mut page = INTRODUCTION.to_owned();

@@ -36,7 +36,7 @@ impl Model {
     pub fn check_keeps_gradients(&self) -> Result<()> {
         let advice =
             "this file was converted by unjit 0.1.0, which left out what gradients need; convert its .pt file again";
-        if self.program().marks_enums { Ok(()) } else { Err(Error::new(ErrorKind::Unsupported, advice)) }
+        if self.program().keeps_gradients { Ok(()) } else { Err(Error::new(ErrorKind::Unsupported, advice)) }
     }
 
     /// The gradient of each input of the pullback, given one for each output. With `again`, the pullback that comes with

@@ -44,6 +44,7 @@ pub fn model(text: &str) -> (Model, Method, Vec<Value>) {
     let methods = [("forward".to_owned(), FunctionId(0))].into();
     let program = Program {
         marks_enums: true,
+        keeps_gradients: true,
         saved_in_training: Vec::new(),
         cell_numbering: 0,
         functions: vec![forward],
