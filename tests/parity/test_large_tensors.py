@@ -67,11 +67,15 @@ def test_products(dtype):
     for columns in (1, 3, 7, 13):
         check_expression("a @ b, b.mT @ a.mT", a=values(700, 2, 3, 4), b=values(2, 4, columns))
     check_expression("a @ b, a[0, :1] @ b[0], b.mT @ a.mT", a=values(3, 110, 300), b=values(3, 300, 500))
+    check_expression("a @ a.t(), a[:, :7] @ a[:200, :7].t()", a=values(203, 9))
 
 
 def test_batches_of_decompositions():
     a = torch.randn(500, 4, 4, dtype=torch.float64) + 6 * torch.eye(4)
     check_expression("torch.linalg.inv(a), torch.linalg.svdvals(a), a.det()", a=a, tol=1e-9)
+    check_expression("torch.linalg.solve(a.flip(1), a[:, :, :2] + 1)", a=a[:29], tol=1e-9)
+    a[300, 2] = 0
+    check_expression("torch.linalg.inv(a)", a=a, raises=True)
 
 
 def test_convolutions_with_few_outputs():
@@ -81,3 +85,21 @@ def test_convolutions_with_few_outputs():
         x=x,
         w=torch.randn(3, 2, 5, 5),
     )
+
+
+@pytest.mark.parametrize("width", [2, 4, 8, 16])
+def test_narrow_groups(width):
+    x, weight = torch.randn(2, 32, 9, 7), torch.randn(32, width, 3, 3)
+    check_expression("F.conv2d(x, w, b, [1, 2], 1, 1, 32 // w.size(1))", x=x, w=weight, b=torch.randn(32))
+
+
+@pytest.mark.parametrize("dilation", [[2, 2], [3, 1]])
+def test_dilated_convolutions_of_many_channels(dilation):
+    x, weight = torch.randn(1, 48, 35, 29), torch.randn(48, 48, 3, 3)
+    check_expression(f"F.conv2d(x, w, None, 1, 2, {dilation})", x=x, w=weight, tol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_norms_of_half_precision_sums(dtype):
+    x, y = torch.randn(2, 90, 300).to(dtype)
+    check_expression("F.layer_norm(x + y, [300]), F.rms_norm(x, [300])", x=x, y=y, tol=TOLERANCES[dtype])

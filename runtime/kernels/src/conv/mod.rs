@@ -5,6 +5,7 @@ mod depthwise;
 mod gated;
 mod groups;
 mod indirect;
+mod narrow;
 mod planar;
 mod split;
 #[cfg(test)]
@@ -119,6 +120,9 @@ impl Filter {
             }
             Weights::Groups(groups) => groups.for_input(self.isa, input),
         };
+        if let Some(narrow) = narrow::NarrowGroups::new(self.isa, window, groups) {
+            return narrow.convolve(threads, input, out, out_stride, epilogue);
+        }
         if let [weights] = groups
             && let Some(plan) = winograd::Plan::new(threads, window, weights.panels())
             && plan.convolve(input, out, out_stride, epilogue)

@@ -76,28 +76,29 @@ impl TransposedFilter {
 
         let [depth, height, width] = window.axes;
         let out = &mut out[..extent([pixels, outputs], [out_stride, 1])];
+        // Each column's senders are the same on every line. These are where their products lie in a line's.
+        let place = |(tap, x): (usize, usize)| x * stride + tap * group_outputs;
+        let across: Vec<SmallVec<[usize; 4]>> =
+            (0..width.input).map(|x| senders(width, x).map(place).collect()).collect();
         threads.for_rows(out, out_stride, SUMS_PER_THREAD.div_ceil(outputs), |first, out| {
-            let (mut lines, mut lines_of) = (SmallVec::<[(usize, usize); 16]>::new(), None);
-            let mut starts = SmallVec::<[usize; 16]>::new();
-            for (pixel, sums) in (first..).zip(out.chunks_mut(out_stride)) {
-                let (line, x, sums) = (pixel / width.input, pixel % width.input, &mut sums[..outputs]);
-                if lines_of.replace(line) != Some(line) {
-                    let (plane, y) = (line / height.input, line % height.input);
-                    lines.clear();
-                    for (i, z) in senders(depth, plane % depth.input) {
-                        let first_line = (plane / depth.input * depth.output + z) * height.output;
-                        lines.extend(senders(height, y).map(|(j, y)| (i * height.kernel + j, first_line + y)));
-                    }
-                }
-                starts.clear();
-                for (tap, x) in senders(width, x) {
-                    starts.extend(lines.iter().map(|(kernel_line, line)| {
-                        (line * width.output + x) * stride + (kernel_line * width.kernel + tap) * group_outputs
+            let mut rest = &mut *out;
+            for line in first / width.input..(first + rest.len().div_ceil(out_stride)).div_ceil(width.input) {
+                let (plane, y, mut down) = (line / height.input, line % height.input, SmallVec::<[usize; 16]>::new());
+                for (i, z) in senders(depth, plane % depth.input) {
+                    let first_line = (plane / depth.input * depth.output + z) * height.output;
+                    down.extend(senders(height, y).map(|(j, y)| {
+                        (first_line + y) * width.output * stride
+                            + (i * height.kernel + j) * width.kernel * group_outputs
                     }));
                 }
-                dispatch!(isa, s => for (group, sums) in sums.chunks_exact_mut(group_outputs).enumerate() {
-                    let bias = epilogue.bias.map_or(&[][..], |bias| &bias[group * group_outputs..]);
-                    sum_runs(s, bias, products.get(group * columns..).unwrap_or_default(), &starts, sums);
+                let across = &across[first.saturating_sub(line * width.input)..];
+                let pixels = rest.split_off_mut(..rest.len().min(across.len() * out_stride)).unwrap_or_default();
+                dispatch!(isa, s => for (pixel, across) in pixels.chunks_mut(out_stride).zip(across) {
+                    for group in 0..self.groups.len() {
+                        let bias = epilogue.bias.map_or(&[][..], |bias| &bias[group * group_outputs..]);
+                        let sums = &mut pixel[group * group_outputs..][..group_outputs];
+                        sum_runs(s, bias, products.get(group * columns..).unwrap_or_default(), [&down, across], sums);
+                    }
                 });
             }
             Epilogue { bias: None, ..*epilogue }.apply(
@@ -111,13 +112,15 @@ impl TransposedFilter {
     }
 }
 
-/// Writes the sum of the bias, which may be empty, and of the runs that lie at `starts` in `data`.
+/// Writes the sum of the bias, which may be empty, and of the runs in `data` that start at each of `down` plus each of `across`.
 #[inline(always)]
-fn sum_runs<S: Simd>(s: S, bias: &[f32], data: &[f32], starts: &[usize], sums: &mut [f32]) {
+fn sum_runs<S: Simd>(s: S, bias: &[f32], data: &[f32], [down, across]: [&[usize]; 2], sums: &mut [f32]) {
     for (first, sums) in (0..).step_by(S::LANES).zip(sums.chunks_mut(S::LANES)) {
         let mut total = if bias.is_empty() { s.zero() } else { s.load_partial(&bias[first..]) };
-        for start in starts {
-            total = total + s.load_partial(&data[start + first..]);
+        for line in down {
+            for column in across {
+                total = total + s.load_partial(&data[line + column + first..]);
+            }
         }
         total.store_partial(sums);
     }

@@ -17,6 +17,8 @@ use crate::simd::Isa;
 
 /// A larger output is unlikely to be in the second-level cache.
 const CACHED_FLOATS: usize = 32 << 10;
+/// How many columns are done before they get their activation. It is a multiple of every panel's width.
+const ACTIVATED_COLUMNS: usize = 128;
 /// How many 16-bit weights are widened at a time.
 const WIDENED: usize = 16 << 10;
 const WIDENED_FOR_ONE_TILE: usize = 2 << 10;
@@ -153,7 +155,11 @@ impl Block<'_> {
         // SAFETY: `multiply` checked that `left` has the block's rows and the right operand's depth, of which the pass is a
         // part. The panel has that part in whole vectors, `Output::new` checked the addends, and the block is ours alone.
         unsafe { tiles.run(isa, rows.len(), columns.len()) };
-        self.activate(isa, activation, columns);
+        // One panel is too short a run to hide an activation's latency.
+        let (own, behind) = (self.columns(), (columns.start - self.columns().start) % ACTIVATED_COLUMNS);
+        if columns.end == own.end || behind + columns.len() == ACTIVATED_COLUMNS {
+            self.activate(isa, activation, columns.start - behind..columns.end);
+        }
     }
 }
 

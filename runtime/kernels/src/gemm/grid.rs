@@ -69,8 +69,25 @@ impl Grid {
             }
             let wanted = tasks.div_ceil(if grid.by_rows { grid.row_blocks } else { 1 } * groups);
             grid.column_blocks = wanted.min(panels);
+            if packed && count > 2 {
+                grid.even_out(panels);
+            }
         }
         grid
+    }
+
+    /// With many threads and few panels, cuts the rows further if that lets the last thread finish sooner.
+    fn even_out(&mut self, panels: usize) {
+        let count = self.threads.count();
+        let time = |&(row_blocks, column_blocks): &(usize, usize)| {
+            let turns = (row_blocks * column_blocks * self.groups).div_ceil(count);
+            turns * (self.rows.div_ceil(row_blocks) + READ_COST) * panels.div_ceil(column_blocks)
+        };
+        let most_rows = self.rows.div_ceil(MAX_ROWS).min(self.row_blocks + count);
+        let cuts = (self.row_blocks..=most_rows)
+            .flat_map(|rows| [1, 2, 3].map(|turns| (rows, (turns * count / (rows * self.groups)).clamp(1, panels))));
+        let first = (self.row_blocks, self.column_blocks);
+        (self.row_blocks, self.column_blocks) = std::iter::once(first).chain(cuts).min_by_key(time).unwrap_or(first);
     }
 
     /// The rows and columns of the whole output.
@@ -108,5 +125,33 @@ impl Grid {
         }
         let tiles = part(self.rows.div_ceil(MAX_ROWS), self.row_blocks, index);
         tiles.start * MAX_ROWS..self.rows.min(tiles.end * MAX_ROWS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    /// The share of the threads' time that is work, if each task goes to the one that is free first.
+    fn evenness(isa: Isa, threads: usize, sizes: [usize; 3]) -> f64 {
+        let (mut grid, loads) = (Grid::new(isa, Threads::new(threads), sizes, 1, true), Mutex::new(vec![0; threads]));
+        grid.threads = Threads::ONE;
+        grid.run(|_, rows, columns| *loads.lock().iter_mut().min().unwrap() += rows.len() * columns.len());
+        (sizes[0] * sizes[2]) as f64 / (threads * loads.into_inner().into_iter().max().unwrap()) as f64
+    }
+
+    #[test]
+    fn the_layers_of_usual_networks_keep_many_threads_busy() {
+        let images =
+            [[12544, 147, 64], [3136, 576, 64], [784, 512, 128], [196, 2304, 256], [49, 4608, 512], [49, 512, 2048]];
+        let sequences = [[197, 384, 384], [128, 1536, 384], [1500, 384, 1536], [1, 768, 50257]];
+        for isa in Isa::supported() {
+            for (sizes, threads) in images.iter().chain(&sequences).flat_map(|&sizes| [(sizes, 16), (sizes, 64)]) {
+                let share = evenness(isa, threads, sizes);
+                assert!(share >= 0.7, "{sizes:?} on {threads} threads with {isa:?}: {share:.2}");
+            }
+        }
     }
 }

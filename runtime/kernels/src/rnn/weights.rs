@@ -90,22 +90,52 @@ fn tile<S: Simd, const GATES: usize, const ROWS: usize>(
 ) -> usize {
     let (bias, weights) = panel.split_at(GATES * S::LANES);
     let depth = weights.len() / (GATES * S::LANES);
-    let (mut sums, mut rows) = ([[s.zero(); GATES]; ROWS], [input; ROWS]);
+    // A small tile has too few sums to hide the latency of an addition, so it keeps several sets of them.
+    let sets = const {
+        if GATES * ROWS <= 2 {
+            4
+        } else if GATES * ROWS <= 4 {
+            2
+        } else {
+            1
+        }
+    };
+    let (mut sums, mut rows) = ([[[s.zero(); GATES]; ROWS]; 4], [input; ROWS]);
     for (index, row) in rows.iter_mut().enumerate() {
         *row = &input[index * depth..][..depth];
     }
-    for (step, weights) in (0..depth).zip(weights.chunks_exact(GATES * S::LANES)) {
-        for gate in 0..GATES {
-            let weight = s.load(&weights[gate * S::LANES..]);
-            for row in 0..ROWS {
-                sums[row][gate] = s.splat(rows[row][step]).mul_add(weight, sums[row][gate]);
-            }
+    let rounds = weights.chunks_exact(sets * GATES * S::LANES);
+    for (step, weights) in (depth / sets * sets..depth).zip(rounds.remainder().chunks_exact(GATES * S::LANES)) {
+        add_step(s, &mut sums[0], &rows, step, weights);
+    }
+    for (round, weights) in (0..depth / sets).zip(rounds) {
+        for set in 0..sets {
+            add_step(s, &mut sums[set], &rows, round * sets + set, &weights[set * GATES * S::LANES..]);
         }
     }
     for row in 0..ROWS {
         for gate in 0..GATES {
-            gates[row][gate] = sums[row][gate] + s.load(&bias[gate * S::LANES..]);
+            gates[row][gate] = s.load(&bias[gate * S::LANES..]);
+            for sums in &sums[..sets] {
+                gates[row][gate] = gates[row][gate] + sums[row][gate];
+            }
         }
     }
     ROWS
+}
+
+#[inline(always)]
+fn add_step<S: Simd, const GATES: usize, const ROWS: usize>(
+    s: S,
+    sums: &mut [[S::F32; GATES]; ROWS],
+    rows: &[&[f32]; ROWS],
+    step: usize,
+    weights: &[f32],
+) {
+    for gate in 0..GATES {
+        let weight = s.load(&weights[gate * S::LANES..]);
+        for row in 0..ROWS {
+            sums[row][gate] = s.splat(rows[row][step]).mul_add(weight, sums[row][gate]);
+        }
+    }
 }

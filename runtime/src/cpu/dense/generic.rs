@@ -86,6 +86,12 @@ pub(super) fn matmul<T: Multiply>(
         });
         return Tensor::new(out, sizes);
     }
+    let (whole_a, whole_b) = (matrix(a, left, 0), matrix(b, right, 0));
+    let is_transpose = left.as_ptr() == right.as_ptr() && whole_a.strides == [whole_b.strides[1], whole_b.strides[0]];
+    if is_transpose && rows == columns && out.len() == rows * rows && rows > 2 * ROWS_PER_TASK && bias.is_none() {
+        symmetric(threads, whole_a, whole_b, &mut out);
+        return Tensor::new(out, sizes);
+    }
     let grain = ROWS_PER_TASK.min(out.len() / columns / threads.count());
     threads.for_rows(&mut out, columns, grain, |mut first, mut out| {
         while !out.is_empty() {
@@ -102,6 +108,22 @@ pub(super) fn matmul<T: Multiply>(
         }
     });
     Tensor::new(out, sizes)
+}
+
+/// The product of a matrix and its transpose, of which only the lower half is computed.
+fn symmetric<T: Multiply>(threads: Threads, a: Strided<T>, b: Strided<T>, out: &mut [T]) {
+    let [side, depth] = a.sizes;
+    threads.for_chunks(out, ROWS_PER_TASK * side, |block, out| {
+        let (first, count) = (block * ROWS_PER_TASK, out.len() / side);
+        let some = Strided { elements: &a.elements[first * a.strides[0]..], sizes: [count, depth], ..a };
+        T::multiply(some, Strided { sizes: [depth, first + count], ..b }, out, side, false);
+    });
+    // A few rows at a time, so that the columns are read in whole cache lines.
+    for first in (0..side).step_by(8) {
+        for column in first + 1..side {
+            (first..column.min(first + 8)).for_each(|row| out[row * side + column] = out[column * side + row]);
+        }
+    }
 }
 
 /// Along one axis of the result, the place in `x` that each tap reads, if that is inside it.

@@ -48,7 +48,7 @@ impl Cpu {
             Region::Bottleneck(block) => boxed(bottleneck::PackedBottleneck::new(*self, block, cache)),
             Region::Gated(layer) => boxed(pack(layer).map(gated::GatedLayer)),
             Region::Concat(parts) => boxed(concat::ChannelConcat::new(*self, parts, cache)),
-            Region::NormOfSum(norm) => boxed(norm::NormOfSum::new(norm)),
+            Region::NormOfSum(norm) => boxed(norm::NormOfSum::new(cx, norm)?),
             Region::RecurrentCell { cell, weights } => boxed(rnn::PackedCell::new(cx, *cell, weights, cache)?),
             Region::RecurrentNetwork { network, weights } => {
                 boxed(rnn::PackedNetwork::new(cx, *network, weights, cache)?)

@@ -57,17 +57,27 @@ struct Place {
     x: usize,
 }
 
+/// A tile's outputs lie a dilation apart, so that many tiles interleave.
+fn tiles_along(axis: Axis) -> usize {
+    let span = TILE * axis.dilation;
+    axis.output / span * axis.dilation + (axis.output % span).min(axis.dilation)
+}
+
+fn tile_start(axis: Axis, tile: usize) -> usize {
+    tile / axis.dilation * TILE * axis.dilation + tile % axis.dilation
+}
+
 impl<'a> Plan<'a> {
     /// The cheapest way to share out the work, unless the direct algorithm is quicker.
     pub fn new(threads: Threads, window: &'a Window, weights: Panels<'a>) -> Option<Self> {
         let ([depth, height, width], lanes) = (window.axes, weights.isa().lanes());
         let (channels, outputs) = (weights.depth() / window.taps(), weights.columns());
-        let suits = |axis: Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
+        let suits = |axis: Axis| (axis.kernel, axis.stride) == (3, 1);
         let wide = |count: usize| count >= MIN_CHANNELS && count.is_multiple_of(lanes);
         if !(suits(height) && suits(width) && wide(channels) && wide(outputs)) {
             return None;
         }
-        let tiles = window.batch * depth.output * height.output.div_ceil(TILE) * width.output.div_ceil(TILE);
+        let tiles = window.batch * depth.output * tiles_along(height) * tiles_along(width);
         let (inputs, count) = (channels * depth.kernel, threads.count());
         let (step, least) = (panel_width(weights.isa()), tiles.div_ceil(MAX_TILES));
         let cost = |&(tile_blocks, column_blocks): &(usize, usize)| {
@@ -134,13 +144,13 @@ impl<'a> Plan<'a> {
 
     fn place(&self, tile: usize) -> Place {
         let [depth, height, width] = self.window.axes;
-        let (across, down) = (width.output.div_ceil(TILE), height.output.div_ceil(TILE));
+        let (across, down) = (tiles_along(width), tiles_along(height));
         let plane = tile / across / down;
         Place {
             image: plane / depth.output,
             z: plane % depth.output,
-            y: tile / across % down * TILE,
-            x: tile % across * TILE,
+            y: tile_start(height, tile / across % down),
+            x: tile_start(width, tile % across),
         }
     }
 

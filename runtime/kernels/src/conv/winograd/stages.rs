@@ -41,8 +41,10 @@ pub fn transform_inputs<S: Simd>(
             let plane = place.image * depth.input + depth.source(place.z, slice.tap);
             for i in 0..PATCH {
                 for j in 0..PATCH {
-                    let (y, x) =
-                        ((place.y + i).wrapping_sub(height.padding), (place.x + j).wrapping_sub(width.padding));
+                    let (y, x) = (
+                        (place.y + i * height.dilation).wrapping_sub(height.padding),
+                        (place.x + j * width.dilation).wrapping_sub(width.padding),
+                    );
                     if y < height.input && x < width.input {
                         let pixel = (plane * height.input + y) * width.input + x;
                         pixels[i][j] =
@@ -134,7 +136,10 @@ impl Results<'_> {
         let (low, high, mut poison, mut is_accurate) = (s.splat(low), s.splat(high), s.zero(), true);
         for (tile, place) in places.iter().enumerate() {
             let first = ((place.image * depth.output + place.z) * height.output + place.y) * width.output + place.x;
-            let (rows, columns) = (TILE.min(height.output - place.y), TILE.min(width.output - place.x));
+            let (rows, columns) = (
+                (height.output - place.y).div_ceil(height.dilation),
+                (width.output - place.x).div_ceil(width.dilation),
+            );
             let mut has_narrow_channel = false;
             for channel in channels.clone().step_by(S::LANES) {
                 let (mut least, mut most) = (s.splat(f32::INFINITY), s.zero());
@@ -158,7 +163,7 @@ impl Results<'_> {
                         most = most.max(value.abs());
                         if i < rows && j < columns {
                             least = least.min(value.abs());
-                            let pixel = first + i * width.output + j;
+                            let pixel = first + i * height.dilation * width.output + j * width.dilation;
                             if let Some(residual) = &self.residual {
                                 value = value + s.load(&residual.data()[pixel * residual.strides()[0] + channel..]);
                             }

@@ -1,5 +1,7 @@
 //! Hands each matrix of a batch to `unjit_linalg`.
 
+mod tiny;
+
 use std::sync::OnceLock;
 
 use smallvec::SmallVec;
@@ -19,6 +21,12 @@ type Run<T> = fn(Routine, &[Matrix<T>], &mut [&mut [T]]) -> Result<(), Failure>;
 
 impl LinalgKernels for Cpu {
     fn decompose(&self, routine: Routine, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        if routine == Routine::Solve
+            && let [a, b] = inputs
+            && let Some(results) = tiny::solve(self.threads, a, b)?
+        {
+            return Ok(results.into());
+        }
         if inputs[0].dtype().is_complex() {
             each_matrix(self.threads, routine, inputs, Routine::run_complex)
         } else {
