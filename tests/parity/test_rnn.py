@@ -63,7 +63,7 @@ def test_networks_on_packed_and_even_sequences(kind, options, dtype, tol):
     ]
     model = check(model, (x, lengths), (x[2:3, :1], lengths[2:3]), *refused, tol=tol)
     is_packed = "packed_rnn" in model._plan((x.numpy(), lengths.numpy()))
-    assert is_packed == (dtype == torch.float32 and "proj_size" not in options)
+    assert is_packed == (dtype != torch.float64 and "proj_size" not in options)
     assert_fused(model, (x, lengths))
 
 

@@ -1,15 +1,16 @@
 //! Notices `fork`, whose child has its parent's memory and none of its other threads.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 /// A number that is higher in a child than it ever was in its parent.
 #[inline]
 pub fn generation() -> u32 {
-    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    #[cfg(unix)]
+    static IS_WATCHING: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
     #[cfg(unix)]
     if !IS_WATCHING.load(Relaxed) && !IS_WATCHING.swap(true, Relaxed) {
         extern "C" fn in_child() {

@@ -9,8 +9,6 @@ pub mod product;
 mod reflectors;
 mod spectrum;
 mod svd;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 

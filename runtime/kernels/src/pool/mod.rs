@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use disjoint::Disjoint;
 use parking_lot::Mutex;
+#[cfg(unix)]
 pub(crate) use workers::forget_workers;
 
 /// More tasks than threads, so that a thread that is held up leaves work to the others.

@@ -232,6 +232,7 @@ pub fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
 }
 
 /// A child of `fork` has none of its parent's threads, so it must start its own.
+#[cfg(unix)]
 pub fn forget_workers() {
     WORKERS.iter().for_each(|slot| slot.store(null_mut(), Relaxed));
 }

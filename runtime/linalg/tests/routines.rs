@@ -1,6 +1,8 @@
-use faer::{Mat, Scale};
+//! The routines, held against what defines them.
 
-use super::*;
+use faer::{Mat, MatRef, Scale};
+use num_complex::Complex64;
+use unjit_linalg::{Failure, Matrix, Routine};
 
 fn run(routine: Routine, inputs: &[(&[f64], usize)]) -> Result<Vec<Vec<f64>>, Failure> {
     let matrix =
