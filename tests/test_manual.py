@@ -25,6 +25,7 @@ PAGES = {
     "docs/python.md": 4,
     "docs/sparse.md": 1,
     "docs/spectral.md": 2,
+    "docs/torch.md": 3,
 }
 every_page = pytest.mark.parametrize(
     "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda page: page.name
