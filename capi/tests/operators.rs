@@ -14,6 +14,8 @@ const MACROS: [&str; 6] = ["FACTORY", "FUNCTION", "IN_PLACE", "LIKE", "METHOD", 
 /// The headers define these by hand, or leave them out since they would need a tensor's whole storage or its history.
 const LEFT_OUT: &str = "as_strided as_strided_ as_strided_copy as_strided_scatter as_tensor cpu cuda detach_ index \
     index_put index_put_ is_contiguous is_leaf requires_grad_ resize_ resize_as_ retains_grad set_ tensor to";
+/// Parts of the names of operators that a host cannot use: it holds no sparse tensors, and runs no backward formulas.
+const FOR_MODELS_ONLY: [&str; 5] = ["sparse", "coalesce", "col_indices", "row_indices", "_backward"];
 /// The arguments that are one `TensorOptions` in C++.
 const OPTIONS: [&str; 4] = ["dtype", "layout", "device", "pin_memory"];
 
@@ -137,6 +139,9 @@ fn line(schema: &Schema, calls: &mut Calls) -> Option<String> {
     let is_in_place = has_self && first.is_written && schema.returns == [Type::Tensor];
     let writes_elsewhere = rest.iter().any(|argument| argument.is_written) || (first.is_written && !is_in_place);
     if writes_elsewhere || schema.is_vararg || LEFT_OUT.split_whitespace().any(|left_out| left_out == name) {
+        return None;
+    }
+    if FOR_MODELS_ONLY.iter().any(|part| name.contains(part)) || matches!(name, "indices" | "values") {
         return None;
     }
     let result = result_type(schema, has_self)?;

@@ -1,4 +1,4 @@
-// The operators that unjit runs, in libtorch's signatures. tensor.hpp makes methods of them, and functions.hpp functions.
+// The operators that unjit runs, in libtorch's signatures, for tensor.hpp's methods and functions.hpp's functions.
 // This file is made from the operator table: UPDATE_EXPECT=1 cargo test -p unjit-c
 UNJIT_UNARY(Tensor, abs, ".")
 UNJIT_IN_PLACE(abs_, ".", (), (*this))
@@ -623,7 +623,6 @@ UNJIT_METHOD(Tensor, max_pool1d, ".", (IntArrayRef kernel_size, IntArrayRef stri
 UNJIT_METHOD(Tensors2, max_pool1d_with_indices, ".", (IntArrayRef kernel_size, IntArrayRef stride = {}, IntArrayRef padding = {0}, IntArrayRef dilation = {1}, bool ceil_mode = false), (kernel_size, stride, padding, dilation, ceil_mode))
 UNJIT_METHOD(Tensor, max_pool2d, ".", (IntArrayRef kernel_size, IntArrayRef stride = {}, IntArrayRef padding = {0, 0}, IntArrayRef dilation = {1, 1}, bool ceil_mode = false), (kernel_size, stride, padding, dilation, ceil_mode))
 UNJIT_METHOD(Tensors2, max_pool2d_with_indices, ".", (IntArrayRef kernel_size, IntArrayRef stride = {}, IntArrayRef padding = {0, 0}, IntArrayRef dilation = {1, 1}, bool ceil_mode = false), (kernel_size, stride, padding, dilation, ceil_mode))
-UNJIT_FUNCTION(Tensor, max_pool2d_with_indices_backward, ".", (const Tensor& grad_output, const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation, bool ceil_mode, const Tensor& indices), (grad_output, self, kernel_size, stride, padding, dilation, ceil_mode, indices))
 UNJIT_METHOD(Tensor, max_pool3d, ".", (IntArrayRef kernel_size, IntArrayRef stride = {}, IntArrayRef padding = {0, 0, 0}, IntArrayRef dilation = {1, 1, 1}, bool ceil_mode = false), (kernel_size, stride, padding, dilation, ceil_mode))
 UNJIT_METHOD(Tensors2, max_pool3d_with_indices, ".", (IntArrayRef kernel_size, IntArrayRef stride = {}, IntArrayRef padding = {0, 0, 0}, IntArrayRef dilation = {1, 1, 1}, bool ceil_mode = false), (kernel_size, stride, padding, dilation, ceil_mode))
 UNJIT_METHOD(Tensor, max_unpool2d, ".", (const Tensor& indices, IntArrayRef output_size), (indices, output_size))
@@ -685,7 +684,6 @@ UNJIT_METHOD(Tensor, narrow_copy, ".", (int64_t dim, int64_t start, int64_t leng
 UNJIT_FUNCTION(Tensors3, native_batch_norm, ".", (const Tensor& input, const optional<Tensor>& weight, const optional<Tensor>& bias, const optional<Tensor>& running_mean, const optional<Tensor>& running_var, bool training, double momentum, double eps), (input, weight, bias, running_mean, running_var, training, momentum, eps))
 UNJIT_METHOD(Tensor, native_channel_shuffle, ".", (int64_t groups), (groups))
 UNJIT_FUNCTION(Tensors2, native_dropout, ".", (const Tensor& input, double p, optional<bool> train), (input, p, train))
-UNJIT_FUNCTION(Tensor, native_dropout_backward, ".", (const Tensor& grad_output, const Tensor& mask, double scale), (grad_output, mask, scale))
 UNJIT_FUNCTION(Tensors3, native_group_norm, ".", (const Tensor& input, const optional<Tensor>& weight, const optional<Tensor>& bias, int64_t N, int64_t C, int64_t HxW, int64_t group, double eps), (input, weight, bias, N, C, HxW, group, eps))
 UNJIT_FUNCTION(Tensors3, native_layer_norm, ".", (const Tensor& input, IntArrayRef normalized_shape, const optional<Tensor>& weight, const optional<Tensor>& bias, double eps), (input, normalized_shape, weight, bias, eps))
 UNJIT_METHOD(Tensor, ne, ".Tensor", (const Tensor& other), (other))
@@ -1025,6 +1023,7 @@ UNJIT_METHOD(Tensor, swapaxes, ".", (int64_t axis0, int64_t axis1), (axis0, axis
 UNJIT_IN_PLACE(swapaxes_, ".", (int64_t axis0, int64_t axis1), (*this, axis0, axis1))
 UNJIT_METHOD(Tensor, swapdims, ".", (int64_t dim0, int64_t dim1), (dim0, dim1))
 UNJIT_IN_PLACE(swapdims_, ".", (int64_t dim0, int64_t dim1), (*this, dim0, dim1))
+UNJIT_METHOD(Truth, sym_is_contiguous, ".", (MemoryFormat memory_format = MemoryFormat(0)), (memory_format))
 UNJIT_UNARY(Tensor, t, ".")
 UNJIT_IN_PLACE(t_, ".", (), (*this))
 UNJIT_UNARY(Tensor, t_copy, ".")
