@@ -121,6 +121,18 @@ def test_a_library_that_misbehaves_changes_no_result(compare, fault, library_cal
     assert len(lines) == (2 if warning else 0) and all(warning in line for line in lines)
 
 
+def test_a_precision_reaches_both_libraries(python, libraries):
+    code = f"""
+        import ctypes, os
+        for precision in ('float32', 'float16', 'bfloat16'):
+            load('cuda', precision=precision)(np.ones({IMAGES}, 'f'))
+            for library, name in (('UNJIT_CUBLAS', 'compute_type'), ('UNJIT_CUDNN', 'math_type')):
+                print(ctypes.c_int.in_dll(ctypes.CDLL(os.environ[library]), name).value)
+    """
+    # CUBLAS_COMPUTE_32F and its FAST_16F and FAST_16BF forms; cuDNN's default, and its conversion to float16.
+    assert python(code, Both(), **libraries).split() == ["68", "0", "74", "2", "75", "0"]
+
+
 def test_a_library_that_is_named_must_exist(python):
     model = saved(nn.Linear(4, 4).half())
     printed = python("load('cuda')(np.ones(4, 'e'))", model, UNJIT_CUDA_BLAS="on", UNJIT_CUBLAS="/none.so")
