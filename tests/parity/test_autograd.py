@@ -153,7 +153,7 @@ class Flags(nn.Module):
         return self.layer.weight.grad
 
 
-@pytest.mark.parametrize("loader", ["native", "libtorch"])
+@pytest.mark.parametrize("loader", ["native", "tch"])
 def test_weights_keep_their_flags_and_have_no_gradients(loader):
     model = check(Flags(), torch.rand(4), loader=loader)
     for method in (model.of_weight, model.stored):
