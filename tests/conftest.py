@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import torch
@@ -6,6 +7,8 @@ import torch
 # The tch loader starts a process for each file. Tests that are about it ask for it by name.
 os.environ.setdefault("UNJIT_LOADER", "native")
 torch.set_num_threads(1)
+# A shell starts its background jobs with Ctrl-C ignored, and some tests send that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -152,12 +152,12 @@ fn register_layers(t: &mut Table) {
     t.row("_softmax_backward_data", |b| {
         let [y, dim, dtype] = b.args("output dim input_dtype");
         let [y, gradient] = [y, b.of_sizes("grad_output", y.sizes())].map(at_least_float32);
-        (y * (gradient - (gradient * y).sum(dim, true, ()))).to(dtype)
+        (y * (gradient - (gradient * y).sum(dim, true, ()))).to(dtype).contiguous(0)
     });
     t.row("_log_softmax_backward_data", |b| {
         let [y, dim, dtype] = b.args("output dim input_dtype");
         let [y, gradient] = [y, b.of_sizes("grad_output", y.sizes())].map(at_least_float32);
-        (gradient - y.exp() * gradient.sum(dim, true, ())).to(dtype)
+        (gradient - y.exp() * gradient.sum(dim, true, ())).to(dtype).contiguous(0)
     });
     t.row("native_dropout_backward", |b| b.arg("grad_output") * b.arg("mask") * b.arg("scale"));
     t.row("max_pool2d_with_indices_backward", |b| {
