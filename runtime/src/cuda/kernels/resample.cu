@@ -54,7 +54,9 @@ struct Coordinate {
         } else {
             constexpr Real SLOPE = -0.75;
             Real x = fabs(place - 1 - at);
-            Real near = ((SLOPE + 2) * x - (SLOPE + 3)) * x * x + 1, far = (((x - 5) * x + 8) * x - 4) * SLOPE;
+            Real near = ((SLOPE + 2) * x - (SLOPE + 3)) * x * x + 1;
+            // This sum cancels, so it rounds as PyTorch's does only in PyTorch's order.
+            Real far = ((SLOPE * x - 5 * SLOPE) * x + 8 * SLOPE) * x - 4 * SLOPE;
             weight = x >= 2 ? 0 : x >= 1 ? far : near;
             place = fold(place - 1);
         }
